@@ -30,13 +30,13 @@ known: dict[Hashable, Callable[..., Any]] = {}
 _counts: dict[Hashable, int] = {}
 
 
-def _quiet_runner() -> Callable[..., Any]:
-    """`run(function, *args)` with numpy's warnings off."""
+def _quiet_runner() -> Callable[[Kernels, list[Array]], list[Array]]:
+    """`run(kernels, arrays)` with numpy's warnings off."""
     with np.errstate(all="ignore"):
         quiet = contextvars.copy_context()
     if quiet.run(np.geterr) != np.geterr():  # numpy 2 keeps them in the context, which is cheaper
-        return lambda function, *args: quiet.copy().run(function, *args)
-    return lambda function, *args: np.errstate(all="ignore")(function)(*args)
+        return lambda kernels, arrays: quiet.copy().run(kernels, arrays)
+    return lambda kernels, arrays: np.errstate(all="ignore")(kernels)(arrays)
 
 
 quietly = _quiet_runner()
@@ -60,7 +60,29 @@ def learn(
         return None
     tensors = [*program.outputs, *(x for step in program.steps for x in step.inputs)]
     small = all(is_static(x.shape) and x.size <= _MOST_ELEMENTS for x in tensors)
-    return _flattened(program) if small else None
+    return (_one_step(program) or _flattened(program)) if small else None
+
+
+def _one_step(program: Program) -> Kernels | None:
+    """Most operators are one kernel on their inputs and then constants, and need no bookkeeping."""
+    if len(program.steps) != 1:
+        return None
+    (step,), count = program.steps, len(program.inputs)
+    ends = [x.key for x in (*step.inputs[:count], *step.outputs())]
+    if len(step.results) != 1 or ends != [x.key for x in (*program.inputs, *program.outputs)]:
+        return None
+    kernel, constants = step.primitive.kernel, [x.array for x in step.inputs[count:]]
+    if any(x is None for x in constants):
+        return None
+    if isinstance(kernel, np.ufunc) and step.results[0].ndim:  # its result is a new array
+        return lambda arrays: [kernel(*arrays, *constants, order="C")]
+    bound = functools.partial(kernel, **step.attrs)
+
+    def run(arrays: list[Array]) -> list[Array]:
+        result = bound(*arrays, *constants)
+        return [np.array(result[0] if type(result) in (tuple, list) else result, order="C")]
+
+    return run
 
 
 def _flattened(program: Program) -> Kernels:

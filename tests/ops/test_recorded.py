@@ -47,6 +47,17 @@ def imperatively(symbol, case):
         check_training(case, outputs, {name: x.grad for name, x in arrays.items()}, arrays)
 
 
+def repeatedly(symbol, case):
+    """The last round takes the shortcuts that the others have taught."""
+    for _ in range(4):
+        arrays = {name: nd(x) for name, x in case["arrays"].items()}
+        outputs = evaluate(symbol._graph, lambda node, arrays=arrays: arrays[node.name])
+    check(outputs, case["outputs"], case)
+    assert all(x._data.flags.c_contiguous and x._data.flags.writeable for x in outputs)
+    made = [x for x, entry in zip(outputs, symbol._graph.outputs) if not entry.node.is_variable]
+    assert not any(np.shares_memory(x._data, y._data) for x in made for y in arrays.values())
+
+
 def bound(symbol, case):
     arrays = {name: nd(x) for name, x in case["arrays"].items()}
     grads = {name: nd(x) + 1 for name, x in (case["train"] or {"grads": {}})["grads"].items()}
@@ -110,6 +121,7 @@ def test_operator_gives_what_mxnet_gave(case, monkeypatch):
         symbol = mx.sym.load_json(mx.sym.load_json(case["symbol"]).tojson(remove_amp_cast=False))
         assert symbol.list_outputs() == case["output_names"]
         imperatively(symbol, case)
+        repeatedly(symbol, case)
         inferred(symbol, case)
         for executor in ("numpy", "onnxruntime"):
             monkeypatch.setenv("GLUONNX_EXECUTOR", executor)
