@@ -21,7 +21,7 @@ from gluonnx.ir.types import Array, Type
 from gluonnx.ndarray.compiled import weight_stamp
 from gluonnx.ndarray.invoke import blend_in
 from gluonnx.ndarray.ndarray import GRAD_REQS, NDArray
-from gluonnx.ndarray.storage import Storage
+from gluonnx.ndarray.storage import Storage, Writes
 from gluonnx.ops.nodes import weight_names
 from gluonnx.primitives.random import drawing_from, generator
 from gluonnx.symbol.symbol import Symbol, partial_shapes
@@ -152,6 +152,7 @@ class Executor:
                 output._overwrite(result)
             else:
                 output._storage = Storage(result.copy())
+                Writes.note()
         return self.outputs
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:

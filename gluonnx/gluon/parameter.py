@@ -18,6 +18,7 @@ from gluonnx.ir.graph import Entry, Node
 from gluonnx.ir.mode import mode, switched
 from gluonnx.ir.types import Array, as_dtype
 from gluonnx.ndarray.ndarray import GRAD_REQS, NDArray, array, array_class
+from gluonnx.ndarray.storage import Writes
 from gluonnx.symbol import compose
 from gluonnx.symbol.arraylike import PARAMETERS
 from gluonnx.symbol.symbol import Symbol
@@ -93,6 +94,11 @@ class Parameter:
 
     def __repr__(self) -> str:
         return f"Parameter {self.name} (shape={self.shape}, dtype={self.dtype})"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "_data":  # which code written for MXNet assigns too
+            Writes.note()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_node": None, "_trainer": None}

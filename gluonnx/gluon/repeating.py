@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
+from operator import is_
 from typing import Any
 
 from gluonnx.executors.compiled import Prediction
@@ -10,6 +12,7 @@ from gluonnx.gluon.edits import Edits
 from gluonnx.gluon.watching import captures
 from gluonnx.ir.mode import mode
 from gluonnx.ndarray.ndarray import NDArray
+from gluonnx.ndarray.storage import Writes
 
 
 class Repeat:
@@ -27,6 +30,7 @@ class Repeat:
         self._state = shape, dtype, edits, prediction.training, mode.np_shape
         self._weights = [(x, *each) for x, each in zip(weights, prediction.stamp)]
         self._runner = prediction.runner
+        self._checked: tuple[int | None, list[list[NDArray]], list[NDArray]] = None, [], []
 
     def __call__(self, block: Any, x: Any) -> NDArray | None:
         """The block's result, or None if anything is different this time."""
@@ -40,8 +44,20 @@ class Repeat:
         data = x._data
         if self._state != (data.shape, data.dtype, Edits.latest, mode.training, mode.np_shape):
             return None
+        return NDArray._wrap(self._runner((data,))[0], ctx) if self._has_same_weights() else None
+
+    def _has_same_weights(self) -> bool:
+        """A run leaves the weights out of the caches, so each is looked at only after a write.
+
+        The lists of copies are always compared, since code written for MXNet replaces their items.
+        """
+        latest, (checked, lists, copies) = Writes.latest, self._checked
+        if latest == checked and all(map(is_, chain.from_iterable(lists), copies)):
+            return True
         for source, version, span in self._weights:
-            weight = source._as_array(ctx)
+            weight = source._as_array(self._ctx)
             if weight._storage.version != version or weight._span != span:
-                return None
-        return NDArray._wrap(self._runner((data,))[0], ctx)
+                return False
+        lists = [x._data for x, _, _ in self._weights if not isinstance(x, NDArray)]
+        self._checked = latest, lists, [*chain.from_iterable(lists)]
+        return True

@@ -17,6 +17,16 @@ _versions = itertools.count()
 FREED = Primitive("Freed", np.asarray, same_type)  # what a step becomes once backward is through
 
 
+class Writes:
+    """Tells cheaply whether any array or parameter has got other values since `latest` was read."""
+
+    latest = -1
+
+    @staticmethod
+    def note() -> None:
+        Writes.latest = next(_versions)
+
+
 class Storage:
     """A C-contiguous array, with a version that changes with every write and never repeats."""
 
@@ -34,6 +44,7 @@ class Storage:
             self.array = self.array.copy() if keep else np.empty_like(self.array)
         self.lent = False
         self.version, self.held = next(_versions), self.array
+        Writes.latest = self.version
         return self.array
 
     def _references(self) -> int:

@@ -19,11 +19,11 @@ class Net(mx.gluon.HybridBlock):
         return -y if mx.autograd.is_training() else y + np.dtype(x.dtype).itemsize
 
 
-def called_twice(active):
+def called_often(active):
     net, x = Net(), mx.nd.array(rand(2, 4))
     net.initialize(mx.init.Constant(0.5), [mx.cpu(0), mx.cpu(1)])
     net.hybridize(active, executor="onnxruntime")
-    net(x), net(x)
+    net(x), net(x), net(x)
     return net, x
 
 
@@ -62,6 +62,14 @@ def inside_another(net, x):
     return outer(y)
 
 
+def written_by_another_library(net, x):
+    shared = net.dense.bias.data(x.context).to_dlpack_for_write()
+    alias = mx.nd.from_dlpack(shared)
+    net(x), net(x), net(x)
+    alias._data[...] = 3
+    return net(x)
+
+
 CASES = {
     "values": after(lambda net, x: x.__iadd__(1)),
     "shape": lambda net, x: net(x[:1]),
@@ -70,6 +78,11 @@ CASES = {
     "keyword": lambda net, x: net(x, shift=5),
     "argument": lambda net, x: net(x, 5),
     "weight": after(lambda net, x: net.dense.bias.data(x.context).__iadd__(1)),
+    "view": after(lambda net, x: net.dense.weight.data(x.context)[1].__iadd__(1)),
+    "new values": after(lambda net, x: net.initialize(mx.init.One(), x.context, force_reinit=True)),
+    "new copies": after(lambda net, x: setattr(net.dense.bias, "_data", [mx.nd.ones(3)])),
+    "new copy": after(lambda net, x: net.dense.bias._data.__setitem__(0, mx.nd.ones(3))),
+    "shared": written_by_another_library,
     "attribute": after(lambda net, x: setattr(net, "factor", 7)),
     "hook": after(lambda net, x: net.dense.register_forward_hook(lambda b, x, y: y.__imul__(3))),
     "training": in_training,
@@ -81,16 +94,41 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_a_difference_is_noticed(case):
-    got, want = (case(*called_twice(active)) for active in (True, False))
+    got, want = (case(*called_often(active)) for active in (True, False))
     assert_close(got, want)
     assert got.context == want.context
 
 
 def test_a_call_like_the_last_looks_up_no_trace(monkeypatch):
-    net, x = called_twice(True)
+    net, x = called_often(True)
     want = net(x)
     monkeypatch.delattr(Tracer, "__call__")
     got = net(x.copyto(mx.cpu(0)))
     assert_close(got, want)
     got += 1
     assert_close(net(x), want)
+
+
+def test_weights_are_looked_at_only_after_a_write(monkeypatch):
+    net, x = called_often(True)
+    looks, original = [], mx.gluon.Parameter._as_array
+    monkeypatch.setattr(mx.gluon.Parameter, "_as_array", lambda *a: looks.append(a) or original(*a))
+    net(x)
+    assert not looks
+    x += 1
+    net(x), net(x)
+    assert len(looks) == 2
+
+
+def test_an_executor_that_resizes_its_output_is_noticed():
+    executor = mx.sym.contrib.boolean_mask(mx.sym.var("a"), mx.sym.var("b")).bind(
+        mx.cpu(), {"a": mx.nd.array([1, 2, 4]), "b": mx.nd.array([1, 0, 0])}
+    )
+    (kept,), x = executor.forward(), mx.nd.ones(2)
+    net = nn.HybridLambda(lambda F, y: y * kept)
+    net.hybridize()
+    net(x), net(x), net(x)
+    executor.arg_dict["b"][:] = mx.nd.array([0, 1, 1])
+    net(x)
+    executor.forward()
+    assert_close(net(x), [2, 4])
