@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from gluonnx.executors.cache import Cache
+from gluonnx.executors.lanes import lane_count
 from gluonnx.executors.runner import Runner
 from gluonnx.ir.types import Array
 from gluonnx.primitives.program import Program
@@ -75,7 +76,7 @@ class Plan:
         return Runner(program, *self._target, owned)
 
     def _predictor(self, program: Program) -> Runner:
-        program = self._target.prepared(program, tuning.for_inference)
+        program = self._target.prepared(program, lambda x: tuning.for_inference(x, lane_count))
         return self._runner(program, len(program.outputs))
 
     def predict(self, arrays: Sequence[Array], stamp: Hashable) -> list[Array]:

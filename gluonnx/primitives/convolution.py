@@ -58,13 +58,13 @@ def channel_sum(x: Tensor) -> Tensor:
     return reduce_sum(reduce_sum(x, range(2, x.ndim)), [0])
 
 
-def _conv_type(x: Tensor, weight: Tensor, *bias: Tensor, group: int, **attrs: Any) -> Type:
+def conv_type(x: Tensor, weight: Tensor, *bias: Tensor, group: int, **attrs: Any) -> Type:
     if x.ndim != weight.ndim or not same_size(x.shape[1], weight.shape[1] * group):
         raise ShapeError(f"a weight {weight.shape} in {group} groups does not fit data {x.shape}")
     return Type((x.shape[0], weight.shape[0], *Window(**attrs).counts(x.shape[2:])), x.dtype)
 
 
-@primitive("Conv", _conv_type, types=SINGLE, widen=True)
+@primitive("Conv", conv_type, types=SINGLE, widen=True)
 def _conv(x: Array, weight: Array, *bias: Array, group: int, **attrs: Any) -> Array:
     window, filters = Window(**attrs), len(weight)
     counts: Any = window.counts(x.shape[2:])

@@ -24,7 +24,7 @@ def lowest(dtype: DType) -> Any:
     return float(np.finfo(dtype).min) if dtype.kind == "f" else np.iinfo(dtype).min
 
 
-def _pooled_type(x: Tensor, *, count_include_pad: bool = False, **attrs: Any) -> Type:
+def pooled_type(x: Tensor, *, count_include_pad: bool = False, **attrs: Any) -> Type:
     return Type((*x.shape[:2], *Window.of(**attrs).counts(x.shape[2:])), x.dtype)
 
 
@@ -46,7 +46,7 @@ def _has_wide_padding(window: Window) -> bool:
     return any(width >= size for width, size in zip(window.pads, window.kernel_shape * 2))
 
 
-@primitive("MaxPool", _pooled_type, types=FLOATS, widen=True)
+@primitive("MaxPool", pooled_type, types=FLOATS, widen=True)
 def _max_pool(x: Array, **attrs: Any) -> Array:
     """NaN is skipped and no result is below the lowest finite value, as in MXNet."""
     floor = x.dtype.type(lowest(x.dtype))  # numpy 1 takes so large a Python float for a float64
@@ -63,7 +63,7 @@ def _max_pool_vjp(grad: Tensor, out: Tensor, x: Tensor, **attrs: Any) -> Tensor:
 
 
 def _positions_type(x: Tensor, **attrs: Any) -> Type:
-    return Type(_pooled_type(x, **attrs).shape, INT64)
+    return Type(pooled_type(x, **attrs).shape, INT64)
 
 
 @primitive("MaxPoolIndices", _positions_type, types=FLOATS, standard=False, widen=True)
@@ -127,7 +127,7 @@ def _divisor(window: Window, sizes: Shape, dtype: DType, count_include_pad: bool
     return maximum(coverage(window, sizes, dtype), 1)
 
 
-@primitive("AveragePool", _pooled_type, types=SINGLE, widen=True)
+@primitive("AveragePool", pooled_type, types=SINGLE, widen=True)
 def _average_pool(x: Array, *, count_include_pad: bool, **attrs: Any) -> Array:
     window = Window.of(**attrs)
     divisor: Any = _divisor(window, x.shape[2:], x.dtype, count_include_pad).array

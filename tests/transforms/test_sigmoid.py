@@ -7,7 +7,6 @@ from gluonnx.executors.plan import Target
 from gluonnx.gluon import nn
 from gluonnx.ir.types import FLOAT32, Type
 from gluonnx.primitives.program import Program
-from gluonnx.transforms import tuning
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -42,6 +41,6 @@ def test_only_a_gate_keeps_the_fast_sigmoid(gpu):
         return [gate * a + (1 - gate) * b, prim.sigmoid(b)]
 
     plain = Program.trace(gated, [Type((4,), FLOAT32)] * 2)
-    steps = Target("onnxruntime", gpu).prepared(plain, tuning.for_inference).steps
+    steps = Target("onnxruntime", gpu).prepared(plain, lambda program: program).steps
     names = sorted(step.primitive.name for step in steps if "Sigmoid" in step.primitive.name)
     assert names == ["ExactSigmoid", "Sigmoid"]

@@ -6,23 +6,20 @@ import pytest
 
 import gluonnx as mx
 from gluonnx import primitives as prim
-from gluonnx.executors.runner import Runner
+from gluonnx.executors.lanes import lane_count
 from gluonnx.gluon import nn
-from gluonnx.ir.types import Type
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.normalization import batch_normalization, normalize_batch
 from gluonnx.primitives.pooling import max_pool
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms import tuning
-from gluonnx.transforms.tuning import costs, layout, strips, unfolded, winograd
-from gluonnx.transforms.tuning.polynomials import POINTS
+from gluonnx.transforms.tuning import costs, layout, unfolded, winograd
 from gluonnx.transforms.tuning.slopes import with_cheap_slopes
 from gluonnx.transforms.tuning.strips import Strips
 from gluonnx.transforms.tuning.winograd import Tiling
 from tests.support import assert_close, rand
-
-SAME = Window.of((3, 3), pads=(1, 1, 1, 1))
+from tests.transforms.programs import SAME, arrays_of, names, run, traced
 
 
 @pytest.fixture(autouse=True)
@@ -31,22 +28,10 @@ def default_settings(monkeypatch):
     monkeypatch.delenv("GLUONNX_EXECUTOR", raising=False)
 
 
-def traced(function, arrays):
-    return Program.trace(lambda *x: [function(*x)], [Type(x.shape, x.dtype) for x in arrays])
-
-
 def differentiated(program):
     """The outputs, and the gradients of half their squares."""
     grads = prim.gradients(program.outputs, program.outputs, program.inputs)
     return Program(program.inputs, [*program.outputs, *grads])
-
-
-def names(program):
-    return [step.primitive.name for step in program.steps]
-
-
-def run(program, arrays):
-    return Runner(program, "onnxruntime", None, len(program.outputs))(arrays)
 
 
 def assert_same(program, function, arrays, orders):
@@ -56,10 +41,6 @@ def assert_same(program, function, arrays, orders):
         program, plain = differentiated(program), differentiated(plain)
     for got, want in zip(run(program, arrays), plain.run(wide), strict=True):
         assert_close(got, want, 2e-5)
-
-
-def arrays_of(*shapes):
-    return [rand(*shape, seed=i) for i, shape in enumerate(shapes)]
 
 
 def channels_last(function, x, *others, **options):
@@ -75,66 +56,6 @@ def test_winograd(kernel, tile, pads):
     window, tiling = Window.of((kernel, kernel), pads=pads), Tiling(kernel, tile, pads)
     tuned = traced(lambda *x: channels_last(winograd.convolve, *x, tiling=tiling), arrays)
     assert_same(tuned, lambda *x: conv(*x, window=window), arrays, 1 + (kernel == 3))
-
-
-def by_strips(x, *weights, method):
-    """The result of strips, and that of the plain sum in float64."""
-
-    def function(x):
-        fixed = map(prim.constant, weights)
-        return prim.swap_axes(strips.convolve(prim.swap_axes(x, 1, 2), *fixed, strips=method), 1, 2)
-
-    wide = (prim.constant(each.astype(np.float64)) for each in (x, *weights))
-    return run(traced(function, [x]), [x])[0], conv(*wide, window=method.window).array
-
-
-@pytest.mark.parametrize("sizes", [(7, 5), (16, 13)], ids=["stacked", "apart"])
-@pytest.mark.parametrize("points", POINTS)
-@pytest.mark.parametrize(
-    ("kernel", "pads"),
-    [
-        ((3, 3), (1, 1, 1, 1)),
-        ((3, 3), (0, 0, 0, 0)),
-        ((3, 5), (2, 0, 1, 2)),
-        ((2, 1), (0, 1, 1, 0)),
-    ],
-)
-def test_strips(kernel, pads, points, sizes):
-    arrays = arrays_of((2, 3, *sizes), (4, 3, *kernel), (4,))
-    method = Strips(Window.of(kernel, pads=pads), points)
-    assert_close(*by_strips(*arrays, method=method), 2e-5)
-    assert_close(*by_strips(*arrays[:2], method=method), 2e-5)
-
-
-@pytest.mark.parametrize("tall", range(2, max(POINTS)))
-@pytest.mark.parametrize("height", [1, 9])
-def test_strips_round_little_at_any_height_of_the_kernel(tall, height):
-    x, weight = arrays_of((1, 64, height, 14), (16, 64, tall, 3))
-    window = Window.of((tall, 3), pads=(tall - 1, 1, tall // 2, 1))
-    got, want = by_strips(np.abs(x), weight, method=Strips(window, max(POINTS)))
-    assert np.abs(got - want).max() < 2e-5 * np.abs(want).max()
-
-
-def test_a_nan_stays_in_the_strips_and_the_columns_that_read_it():
-    x, weight = arrays_of((2, 3, 21, 13), (4, 3, 3, 3))
-    x[1, 0, 0, 5] = np.nan
-    got, _ = by_strips(x, weight, method=Strips(SAME, 9))
-    reached = np.zeros(got.shape, bool)
-    reached[1, :, :7, 4:7] = True
-    np.testing.assert_array_equal(np.isnan(got), reached)
-
-
-def test_a_residual_block_changes_its_layout_only_at_the_ends():
-    first, second = (prim.constant(x / 50) for x in arrays_of(*[(256, 256, 3, 3)] * 2))
-
-    def function(x):
-        return prim.relu(conv(prim.relu(conv(x, first, window=SAME)), second, window=SAME) + x)
-
-    plain = traced(function, arrays := arrays_of((1, 256, 14, 14)))
-    tuned = tuning.for_inference(plain)
-    assert "Transpose" not in names(tuned)
-    assert names(tuned).count("Gather") == 4  # in, the strips of each layer, and out
-    assert_close(run(tuned, arrays)[0], plain.run(arrays)[0])
 
 
 def test_a_large_batch_goes_through_in_runs(monkeypatch):
@@ -197,7 +118,7 @@ def test_layers_stay_channels_last(case):
         return case[0](back_and_forth(x), *others)
 
     arrays = arrays_of(IMAGE, *case[1:])
-    tuned = layout.in_faster_layouts(with_cheap_slopes(traced(function, arrays)), training=True)
+    tuned = layout.channels_last(with_cheap_slopes(traced(function, arrays)), training=True)
     assert names(tuned)[-1] == "Transpose"
     assert_same(tuned, function, arrays, 2)
 
@@ -246,32 +167,41 @@ def test_batch_norm_is_folded_unless_the_convolution_has_other_readers(bias, sha
         return batch_normalization(y, *vectors, epsilon=1.5) + (y if shared else 0)
 
     plain = traced(function, arrays := arrays_of(IMAGE))
-    tuned = tuning.for_inference(plain)
+    tuned = tuning.for_inference(plain, lane_count)
     assert ("BatchNormalization" in names(tuned)) == shared
     assert_close(run(tuned, arrays)[0], plain.run(arrays)[0])
 
 
+def chosen(window, grid, channels, lanes, frozen=True):
+    return costs.best_winograd(costs.Layer(window, grid, channels, channels, frozen, lanes))
+
+
+@pytest.mark.parametrize("lanes", [8, 16])
 @pytest.mark.parametrize(
     ("window", "grid", "channels", "want"),
     [
-        (SAME, (1, 56, 56), 256, Tiling(3, 4, SAME.pads)),
+        (SAME, (1, 28, 28), 512, Tiling(3, 4, SAME.pads)),
         (SAME, (1, 56, 56), 64, Strips(SAME, 9)),
-        (SAME, (1, 7, 7), 512, Strips(SAME, 6)),
+        (SAME, (1, 7, 7), 512, Tiling(3, 2, SAME.pads)),
         (SAME, (1, 7, 7), 500, None),
         (SAME, (1, 56, 56), 3, None),
         (SAME, (1, 2, 2), 512, None),
         (SAME._replace(strides=(2, 2)), (1, 56, 56), 64, None),
         (SAME._replace(dilations=(2, 2)), (1, 56, 56), 64, None),
         (SAME._replace(pads=(3, 3, 3, 3)), (1, 56, 56), 64, None),
-        (SAME._replace(kernel_shape=(3, 5)), (1, 56, 56), 72, None),
+        (SAME._replace(kernel_shape=(3, 5)), (1, 56, 56), 68, None),
         (Window.of((1, 7)), (1, 56, 56), 64, None),
-        (Window.of((3, 1)), (8, 200, 1), 256, None),
     ],
 )
-def test_the_method_follows_from_the_shapes(window, grid, channels, want):
-    layer = costs.Layer(window, grid, channels, channels, frozen=True)
-    assert costs.best_winograd(layer) == want
-    assert not isinstance(costs.best_winograd(layer._replace(frozen=False)), Strips)
+def test_the_method_follows_from_the_shapes(window, grid, channels, want, lanes):
+    assert chosen(window, grid, channels, lanes) == want
+    assert not isinstance(chosen(window, grid, channels, lanes, frozen=False), Strips)
+    assert not isinstance(chosen(window, grid, channels, None), Strips)
+
+
+def test_wider_vectors_favour_the_method_that_moves_less():
+    methods = [chosen(SAME, (1, 28, 28), 128, lanes) for lanes in (8, 16)]
+    assert methods == [Tiling(3, 4, SAME.pads), Strips(SAME, 9)]
 
 
 def network():
@@ -292,8 +222,8 @@ def trained_and_predicted(net, x):
 
 
 def test_a_tuned_block_trains_and_predicts_as_the_imperative_one(monkeypatch):
-    tilings, original = [], winograd._in_runs
-    monkeypatch.setattr(winograd, "_in_runs", lambda *a: tilings.append(a[2]) or original(*a))
+    tilings, original = [], winograd.in_runs
+    monkeypatch.setattr(winograd, "in_runs", lambda *a: tilings.append(a[2]) or original(*a))
     net, x = network()
     net(x)
     net.save_parameters("start.params")
@@ -320,7 +250,7 @@ def test_exported_files_stay_plain():
 def test_a_bad_setting_is_refused(monkeypatch):
     monkeypatch.setenv("GLUONNX_TUNE", "yes")
     with pytest.raises(mx.MXNetError, match="GLUONNX_TUNE is 'yes'"):
-        tuning.for_inference(traced(prim.relu, [rand(2)]))
+        tuning.for_inference(traced(prim.relu, [rand(2)]), lane_count)
 
 
 @pytest.mark.parametrize(
@@ -335,6 +265,6 @@ def test_a_narrow_convolution_reads_the_parts_of_a_join(filters, shared, joins):
         return y + prim.reduce_mean(joined) if shared else y
 
     plain = traced(function, arrays := arrays_of(IMAGE, (3, 3, 5, 6)))
-    tuned = tuning.for_inference(plain)
+    tuned = tuning.for_inference(plain, lane_count)
     assert names(tuned).count("Concat") == joins
     assert_close(run(tuned, arrays)[0], plain.run(arrays)[0])

@@ -14,8 +14,9 @@ from gluonnx.base import ArgumentError
 from gluonnx.primitives.program import Program
 from gluonnx.transforms.tuning.folding import fold_batch_norms
 from gluonnx.transforms.tuning.joins import without_joins
-from gluonnx.transforms.tuning.layout import in_faster_layouts
+from gluonnx.transforms.tuning.layout import channels_last
 from gluonnx.transforms.tuning.slopes import with_cheap_slopes
+from gluonnx.transforms.tuning.stretches import in_packed_stretches
 
 Pass = Callable[[Program], Program]
 
@@ -35,14 +36,19 @@ def _applied(program: Program, passes: Sequence[tuple[Pass, set[str]]]) -> Progr
     return program
 
 
-def for_inference(program: Program) -> Program:
-    """The program for running forward only."""
-    layout = partial(in_faster_layouts, training=False)
+def for_inference(program: Program, lane_count: Callable[[], int | None]) -> Program:
+    """The program for running forward only. `lane_count` gives the block of packed images."""
+
+    def layouts(program: Program) -> Program:
+        lanes = lane_count()
+        program = channels_last(program, training=False, lanes=lanes)
+        return in_packed_stretches(program, lanes) if lanes else program
+
     folding = fold_batch_norms, {"BatchNormalization"}
-    return _applied(program, [folding, (without_joins, {"Concat"}), (layout, {"Conv"})])
+    return _applied(program, [folding, (without_joins, {"Concat"}), (layouts, {"Conv"})])
 
 
 def for_training(program: Program) -> Program:
     """The program in a form whose gradient is fast too."""
-    layout = partial(in_faster_layouts, training=True)
+    layout = partial(channels_last, training=True)
     return _applied(program, [(with_cheap_slopes, {"Relu", "Clip", "MaxPool"}), (layout, {"Conv"})])

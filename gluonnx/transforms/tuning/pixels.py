@@ -5,13 +5,28 @@ from __future__ import annotations
 import numpy as np
 
 from gluonnx import primitives as prim
-from gluonnx.ir.types import Array
+from gluonnx.ir.dims import is_static
+from gluonnx.ir.types import FLOAT32, Array
 from gluonnx.primitives import Tensor
-from gluonnx.primitives.tensor import Primitive
+from gluonnx.primitives.tensor import Primitive, Step
 from gluonnx.primitives.windows import Window
 
 OUTSIDE = -1  # in a table of rows, a place in the padding
 Grid = tuple[int, int, int]  # the batch, the height and the width
+TO_NHWC, FROM_NHWC = (0, 2, 3, 1), (0, 3, 1, 2)
+
+
+def has_values(x: Tensor) -> bool:
+    return is_static(x.shape) and x.size != 0
+
+
+def is_image(x: Tensor) -> bool:
+    """Whether it is of the kind that changes its layout."""
+    return x.ndim == 4 and x.dtype == FLOAT32 and x.array is None and has_values(x)
+
+
+def transposes(step: Step | None, perm: tuple[int, ...]) -> bool:
+    return step is not None and step.primitive.name == "Transpose" and step.attrs["perm"] == perm
 
 
 def sizes_of(x: Tensor) -> tuple[int, ...]:
@@ -53,12 +68,6 @@ def take(rows: Tensor, table: Array, padding: float = 0) -> Tensor:
     return prim.with_gradient(
         prim.gather(source, prim.constant(np.ascontiguousarray(table)), axis=0), [rows], summed
     )
-
-
-def swap_lines(image: Tensor) -> Tensor:
-    """Exchange the axes 1 and 2. `Gather` does so on all threads, and `Transpose` on one."""
-    outer = sizes_of(image)[:3]
-    return take(as_rows(image), np.arange(np.prod(outer)).reshape(outer).swapaxes(1, 2))
 
 
 def readers(table: Array, count: int = 0) -> Array:

@@ -36,3 +36,8 @@ def from_values(points: int) -> Array:
 
 def matrix(values: Array) -> Tensor:
     return prim.constant(np.ascontiguousarray(values, FLOAT32))
+
+
+def level(points: int, count: int) -> Array:
+    """[points]: products that give a run of `count` ones, by which a bias can be added early."""
+    return np.linalg.pinv(evaluation(points, count).T).sum(1)

@@ -1,8 +1,7 @@
-"""Winograd's method along the height alone, for a constant weight and an NHCW image.
+"""Winograd's method along the height alone, for a constant weight and a packed image.
 
-It saves fewer multiplications than square tiles do. But it moves only whole lines of pixels, and
-leaves the sum along the width to a `Conv` with a group for each point, whose weight onnxruntime
-packs once. `MatMul` would repack it at every call.
+It saves fewer multiplications than square tiles do. But it moves only whole lines of pixels, once
+each way, and leaves the sum along the width to a convolution with a group for each point.
 """
 
 from __future__ import annotations
@@ -13,13 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.ir.types import Array
 from gluonnx.primitives import Tensor
-from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning.pixels import Grid, sizes_of, swap_lines, take
-from gluonnx.transforms.tuning.polynomials import evaluation, from_values, matrix
+from gluonnx.transforms.tuning import packed
+from gluonnx.transforms.tuning.lines import Lines
+from gluonnx.transforms.tuning.pixels import OUTSIDE, Grid
+from gluonnx.transforms.tuning.polynomials import evaluation, from_values, level, matrix
 
-_NARROW = 12  # pixels
+_CACHED_WEIGHTS = 1 << 17  # so many stay near a core from one strip to the next
+_STACK_VALUES = 1 << 16  # of one point, which are read for each run of filters
+_CHANNELS_AT_ONCE = 64
 
 
 class Strips(NamedTuple):
@@ -37,48 +40,63 @@ class Strips(NamedTuple):
         return math.ceil(int(self.window.counts(grid[1:])[0]) / self.height)
 
 
-def are_stacked(width: int) -> bool:
-    """`Conv` fetches the weight anew for each sample, so narrow strips become a single one."""
-    return width < _NARROW
+def _stack_size(count: int, width: int, weight: Array, points: int) -> int:
+    """The convolution fetches the weight anew for each sample, so strips are stacked into one."""
+    if points * weight[:, :, 0].size <= _CACHED_WEIGHTS:
+        return 1
+    best = _STACK_VALUES / (width * weight.shape[1])
+    sizes = (size for size in range(1, count + 1) if count % size == 0)
+    return min(sizes, key=lambda size: max(size / best, best / size))
 
 
-def _planes(image: Tensor, strips: Strips) -> Tensor:
-    """[batch, strips, points, channels * width]. Padding is a line that is multiplied by 0."""
-    batch, height, _, width = sizes_of(image)
-    tops = np.arange(strips.count((batch, height, width))) * strips.height - strips.window.pads[0]
-    lines = np.add.outer(tops, np.arange(strips.points))
-    inside = lines.clip(0, height - 1)
-    table = np.add.outer(np.arange(batch) * height, inside)
-    factors = from_values(strips.points).T * (lines == inside)[:, None]
-    return prim.matmul(matrix(factors), take(prim.reshape(image, (batch * height, -1)), table))
+def _stacked(table: Array, size: int) -> Array:
+    """[batch, blocks, strips, lines] as [stacks, lines, blocks, size]."""
+    _, blocks, _, lines = table.shape
+    return table.swapaxes(1, 2).reshape(-1, size, blocks, lines).swapaxes(1, 3)
 
 
-def _products(planes: Tensor, weight: Tensor, *bias: Tensor, strips: Strips) -> Tensor:
-    (window, points), channels = strips, weight.shape[1]
-    (tall, wide), (_, left, _, right) = window.kernel_shape, window.pads
-    taps = prim.reshape(prim.move_axis(weight, 2, 0), (tall, -1))
-    values = prim.matmul(matrix(evaluation(points, tall)), taps)
-    level = np.linalg.pinv(evaluation(points, strips.height).T).sum(1)  # interpolates to all ones
-    return conv(
-        planes,
-        prim.reshape(values, (-1, channels, 1, wide)),
-        *(prim.reshape(matrix(level[:, None]) * each, (-1,)) for each in bias),
-        window=Window.of((1, wide), pads=(0, left, 0, right)),
+def _planes(image: Lines, strips: Strips, count: int, size: int) -> Tensor:
+    """[stacks, points, the rest]: the value of each strip at each point."""
+    (batch, _, height), (window, points) = image.table.shape, strips
+    wanted = np.add.outer(np.arange(count) * strips.height - window.pads[0], np.arange(points))
+    nearest, factors = wanted.clip(0, height - 1), from_values(points).T
+    table = image.table[:, :, nearest]
+    if size == 1:  # then the padding can be any line times 0, which spares a copy of the image
+        factors = np.tile(factors * (wanted == nearest)[:, None], (batch, 1, 1))
+    else:
+        table[:, :, wanted != nearest] = OUTSIDE
+    table = _stacked(table, size)
+    return prim.matmul(matrix(factors), prim.reshape(image.take(table), (len(table), points, -1)))
+
+
+def _products(
+    planes: Tensor, weight: Array, bias: Array | None, strips: Strips, image: Lines, size: int
+) -> Tensor:
+    """The kernel stores its sums after each block of channels, so several pose as rows of one."""
+    (window, points), (filters, channels, tall, wide) = strips, weight.shape
+    joined = math.gcd(channels, _CHANNELS_AT_ONCE) // image.lanes
+    values = packed.combined_filters(evaluation(points, tall), weight, image.lanes)
+    return packed.convolve(
+        prim.reshape(planes, (planes.shape[0], -1, joined * size, image.width)),
+        values.reshape(points * filters, -1, joined, wide),
+        None if bias is None else np.outer(level(points, strips.height), bias),
+        Window.of((joined, wide), (), (0, window.pads[1], 0, window.pads[3]), (size, 1)),
         group=points,
     )
 
 
-def convolve(image: Tensor, weight: Tensor, *bias: Tensor, strips: Strips) -> Tensor:
-    (batch, height, channels, width), (window, points) = sizes_of(image), strips
-    planes, depth = _planes(image, strips), points * channels
-    if are_stacked(width):
-        planes = swap_lines(prim.reshape(planes, (1, -1, depth, width)))
-        products = swap_lines(_products(planes, weight, *bias, strips=strips))
-    else:
-        planes = prim.reshape(planes, (-1, depth, 1, width))
-        products = _products(planes, weight, *bias, strips=strips)
-    (new_height, new_width), filters = window.counts((height, width)), weight.shape[0]
-    products = prim.reshape(products, (-1, points, filters * new_width))
-    lines = prim.matmul(matrix(evaluation(points, strips.height).T), products)
-    whole = prim.reshape(lines, (batch, -1, filters, new_width))
-    return prim.slice_axes(whole, {1: slice(new_height)})
+def convolve(image: Lines, weight: Array, bias: Array | None, strips: Strips) -> Lines:
+    (batch, _, height), (window, points) = image.table.shape, strips
+    count, blocks = strips.count((batch, height, image.width)), len(weight) // image.lanes
+    size = _stack_size(batch * count, image.width, weight, points)
+    products = _products(_planes(image, strips, count, size), weight, bias, strips, image, size)
+    values = prim.matmul(
+        matrix(evaluation(points, strips.height).T),
+        prim.reshape(products, (products.shape[0], points, -1)),
+    )
+    shape = batch, blocks, count, strips.height
+    places = np.argsort(_stacked(np.arange(math.prod(shape)).reshape(shape), size), axis=None)
+    new_height, new_width = map(int, window.counts((height, image.width)))
+    return Lines(
+        values, places.reshape(batch, blocks, -1)[..., :new_height], new_width, image.lanes
+    )

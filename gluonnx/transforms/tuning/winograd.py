@@ -56,7 +56,7 @@ class Tiling(NamedTuple):
         return self._replace(pads=tuple(self.kernel - 1 - each for each in self.pads))
 
 
-def _along_both(factors: Array, squares: Tensor) -> Tensor:
+def along_both(factors: Array, squares: Tensor) -> Tensor:
     """Multiply by `factors` along both sides of the squares that are flattened into axis 0."""
     new, old = factors.shape
     half = prim.matmul(matrix(factors), prim.reshape(squares, (1, old, -1)))
@@ -73,19 +73,24 @@ def _tile_table(grid: Grid, tile: int, side: int, pads: tuple[int, ...] = (0, 0,
     return window_table(grid, window).reshape(side * side, -1)
 
 
-def _patches(image: Tensor, tiling: Tiling, step: int = 1) -> Tensor:
+def transformed_patches(image: Tensor, tiling: Tiling, step: int = 1) -> Tensor:
     """A `step` of -1 mirrors each square, which is to convolve with the mirrored kernel."""
     table = _tile_table(grid_of(image), tiling.tile, tiling.patch, tiling.pads)
-    return _along_both(from_values(tiling.patch).T[:, ::step], take(as_rows(image), table))
+    return along_both(from_values(tiling.patch).T[:, ::step], take(as_rows(image), table))
 
 
-def _image(products: Tensor, grid: Grid, tiling: Tiling, step: int = 1) -> Tensor:
-    tiles = _along_both(evaluation(tiling.patch, tiling.tile).T[::step], products)
+def laid_out(tiles: Tensor, grid: Grid, tiling: Tiling) -> Tensor:
+    """[pixels of a tile, tiles, channels] as an image."""
     (places,) = readers(_tile_table(grid, tiling.tile, tiling.tile))
     return take(as_rows(tiles), places.reshape(grid))
 
 
-def _kernel_values(weight: Tensor, tiling: Tiling) -> Tensor:
+def _image(products: Tensor, grid: Grid, tiling: Tiling, step: int = 1) -> Tensor:
+    tiles = along_both(evaluation(tiling.patch, tiling.tile).T[::step], products)
+    return laid_out(tiles, grid, tiling)
+
+
+def kernel_values(weight: Tensor, tiling: Tiling) -> Tensor:
     """[..., kernel, kernel] as [points, ...]."""
     powers = evaluation(tiling.patch, tiling.kernel)
     taps = prim.reshape(weight, (-1, tiling.kernel**2))
@@ -96,21 +101,21 @@ def _kernel_values(weight: Tensor, tiling: Tiling) -> Tensor:
 def _by_matmul(image: Tensor, values: Tensor, tiling: Tiling) -> Tensor:
     def gradient(grad: Tensor, out: Tensor, image: Tensor, values: Tensor) -> list[Any]:
         """Both come from the patches of `grad`, so the forward run need not keep its own."""
-        grid, patches = grid_of(image), _patches(grad, tiling.reversed(), step=-1)
+        grid, patches = grid_of(image), transformed_patches(grad, tiling.reversed(), step=-1)
 
         def for_values() -> Tensor:
             tiles = take(as_rows(image), _tile_table(grid, tiling.tile, tiling.tile))
-            spread = _along_both(evaluation(tiling.patch, tiling.tile)[:, ::-1], tiles)
+            spread = along_both(evaluation(tiling.patch, tiling.tile)[:, ::-1], tiles)
             return prim.matmul(prim.swap_axes(patches, 1, 2), spread)
 
         return [lambda: _image(prim.matmul(patches, values), grid, tiling, step=-1), for_values]
 
-    products = prim.matmul(_patches(image, tiling), prim.swap_axes(values, 1, 2))
+    products = prim.matmul(transformed_patches(image, tiling), prim.swap_axes(values, 1, 2))
     out = _image(products, tiling.output(grid_of(image)), tiling)
     return prim.with_gradient(out, [image, values], gradient)
 
 
-def _in_runs(
+def in_runs(
     image: Tensor, weight: Tensor, tiling: Tiling, each: Callable[[Tensor], Tensor]
 ) -> Tensor:
     """A large batch goes through in runs of samples, which bounds the memory for the patches."""
@@ -123,7 +128,5 @@ def _in_runs(
 
 def convolve(image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling) -> Tensor:
     """The convolution of an NHWC image, with a gradient of the same form."""
-    values = _kernel_values(weight, tiling)
-    return plus_bias(
-        _in_runs(image, weight, tiling, lambda x: _by_matmul(x, values, tiling)), *bias
-    )
+    values = kernel_values(weight, tiling)
+    return plus_bias(in_runs(image, weight, tiling, lambda x: _by_matmul(x, values, tiling)), *bias)

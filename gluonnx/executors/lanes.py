@@ -1,0 +1,46 @@
+"""Finding out whether this onnxruntime packs images on this processor, and in what blocks."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from gluonnx import primitives as prim
+from gluonnx.base import MXNetError
+from gluonnx.executors.runner import Runner
+from gluonnx.ir.types import FLOAT32, Array, Type
+from gluonnx.primitives.convolution import conv
+from gluonnx.primitives.program import Program, array_of
+from gluonnx.primitives.windows import Window
+from gluonnx.transforms.tuning import packed
+
+_CANDIDATES = (16, 8)  # AVX-512 and AVX2
+_CHANNELS = 2 * max(_CANDIDATES)
+
+
+def _small_integers(*shape: int) -> Array:
+    """Their products add up without rounding."""
+    return (np.arange(np.prod(shape)) ** 2 % 11).astype(FLOAT32).reshape(shape)
+
+
+@functools.cache
+def lane_count() -> int | None:
+    """The block with which a packed convolution gives the right answer, or None if none does.
+
+    The packed operators are onnxruntime's internals, so they are tried before they are trusted.
+    """
+    x, weight = _small_integers(1, _CHANNELS, 3, 4), _small_integers(_CHANNELS, _CHANNELS, 2, 3)
+    window = Window.of((2, 3), pads=(0, 1, 0, 1))
+
+    def with_each_block(x: prim.Tensor) -> list[prim.Tensor]:
+        image, weights = packed.pack(x), [packed.packed_filters(weight, n) for n in _CANDIDATES]
+        return [packed.unpack(packed.convolve(image, each, None, window)) for each in weights]
+
+    program = Program.trace(with_each_block, [Type(x.shape, FLOAT32)])
+    try:
+        answers = Runner(program, "onnxruntime", None, 0)([x])
+    except MXNetError:
+        return None
+    want = array_of(conv(prim.constant(x), prim.constant(weight), window=window))
+    return next((n for n, got in zip(_CANDIDATES, answers) if np.array_equal(got, want)), None)

@@ -1,0 +1,72 @@
+"""Square tiles for a constant weight, which `MatMul` would repack at every call. No gradient."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gluonnx import primitives as prim
+from gluonnx.primitives import Tensor
+from gluonnx.primitives.program import array_of
+from gluonnx.primitives.windows import Window
+from gluonnx.transforms.tuning import packed
+from gluonnx.transforms.tuning.pixels import Grid, grid_of, plus_bias, sizes_of
+from gluonnx.transforms.tuning.polynomials import evaluation, level
+from gluonnx.transforms.tuning.winograd import (
+    Tiling,
+    along_both,
+    in_runs,
+    kernel_values,
+    laid_out,
+    transformed_patches,
+)
+
+COLUMNS = 16  # that `MatMul` computes at once
+
+
+def streams_weight(tiles: int) -> bool:
+    """Whether the tiles about fill one run of columns.
+
+    The weight is then the left factor, which `MatMul` reads in place and at an even pace, so that
+    memory delivers it during the arithmetic.
+    """
+    return 0.75 * COLUMNS < tiles <= COLUMNS
+
+
+def _interpolated(products: Tensor, filters: int, tiling: Tiling) -> Tensor:
+    """[pixels of a tile, filters, 1, tiles]."""
+    planes = prim.reshape(products, (tiling.patch**2, filters, 1, -1))
+    return along_both(evaluation(tiling.patch, tiling.tile).T, planes)
+
+
+def _image(tiles: Tensor, grid: Grid, tiling: Tiling) -> Tensor:
+    return laid_out(packed.unpack(tiles, channels_last=True), tiling.output(grid), tiling)
+
+
+def _by_matmul(image: Tensor, weight: Tensor, tiling: Tiling) -> Tensor:
+    patches = prim.swap_axes(transformed_patches(image, tiling), 1, 2)
+    products = prim.matmul(kernel_values(weight, tiling), patches)
+    tiles = _interpolated(products, sizes_of(weight)[0], tiling)
+    return _image(packed.pack(tiles), grid_of(image), tiling)  # faster than `Transpose`
+
+
+def _by_conv(image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling, lanes: int) -> Tensor:
+    """Each point is a group, to which a row of channels is a run of pixels of one block."""
+    (filters, channels), points = sizes_of(weight)[:2], tiling.patch**2
+    powers, ones = evaluation(tiling.patch, tiling.kernel), level(tiling.patch, tiling.tile)
+    taps, run = array_of(weight).reshape(filters, channels, -1, 1), (1, channels // lanes)
+    values = packed.combined_filters(np.kron(powers, powers), taps, lanes).reshape(-1, lanes, *run)
+    shift = np.outer(np.kron(ones, ones), array_of(bias[0])) if bias else None
+
+    def each(x: Tensor) -> Tensor:
+        patches = prim.reshape(transformed_patches(x, tiling), (1, points * lanes, 1, -1))
+        products = packed.convolve(patches, values, shift, Window.of(run, run), points)
+        return _image(_interpolated(products, filters, tiling), grid_of(x), tiling)
+
+    return in_runs(image, weight, tiling, each)
+
+
+def convolve(image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling, lanes: int) -> Tensor:
+    """The convolution of an NHWC image whose channels and filters fill their blocks."""
+    if streams_weight(tiling.count(grid_of(image))):
+        return plus_bias(_by_matmul(image, weight, tiling), *bias)
+    return _by_conv(image, weight, *bias, tiling=tiling, lanes=lanes)

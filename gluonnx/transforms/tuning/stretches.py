@@ -1,0 +1,180 @@
+"""Convolving by strips, and keeping images packed between the layers that need them so.
+
+onnxruntime packs the other layers itself, but unpacks at each operator that it does not know.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gluonnx import primitives as prim
+from gluonnx.ir.types import Array
+from gluonnx.primitives import Tensor
+from gluonnx.primitives.program import Program, array_of
+from gluonnx.primitives.tensor import Key, Step
+from gluonnx.primitives.windows import Window
+from gluonnx.transforms.tuning import packed, strips
+from gluonnx.transforms.tuning.costs import Layer, best_winograd
+from gluonnx.transforms.tuning.folding import reader_counts
+from gluonnx.transforms.tuning.lines import Lines
+from gluonnx.transforms.tuning.pixels import FROM_NHWC, TO_NHWC, is_image, sizes_of, transposes
+
+_ACTIVATIONS = ("Relu", "LeakyRelu", "Clip")
+_ELEMENTWISE = ("Add", "Sub", "Mul", *_ACTIVATIONS)
+
+
+def in_packed_stretches(program: Program, lanes: int) -> Program:
+    methods = {step: x for step in program.steps if (x := _strips_for(step, lanes))}
+    if not methods and all(step.primitive is not packed.unpacking for step in program.steps):
+        return program
+    between = _between_ends(program, [*methods], lanes)
+    return program.rewrite(_Packer(program, methods, between, lanes).change)
+
+
+def _images(step: Step) -> list[Tensor]:
+    return [x for x in step.inputs if x.array is None]
+
+
+def _is_first_layer(step: Step, lanes: int) -> bool:
+    """Whether it is a convolution of so few channels that it reads them unpacked."""
+    return step.primitive.name == "Conv" and sizes_of(step.inputs[0])[1] < lanes
+
+
+def _has_packed_form(step: Step, lanes: int) -> bool:
+    name, images, out = step.primitive.name, _images(step), step.outputs()[0]
+    if not images or not all(map(is_image, (out, *images))) or sizes_of(out)[1] % lanes:
+        return False
+    if name in _ELEMENTWISE:
+        return all(x.shape == (out.shape if x.array is None else ()) for x in step.inputs)
+    whole_blocks = all(sizes_of(x)[1] % lanes == 0 for x in images)
+    if name == "Concat":
+        return whole_blocks and step.attrs["axis"] == 1 and len(images) == len(step.inputs)
+    if any(x.array is None for x in step.inputs[1:]):
+        return False
+    if name == "Conv" and step.attrs["group"] == 1:
+        return whole_blocks or _is_first_layer(step, lanes)
+    if name == "Conv":
+        return step.attrs["group"] == out.shape[1] == images[0].shape[1]
+    return name in (*packed.POOLS, "BatchNormalization")
+
+
+def _strips_for(step: Step, lanes: int) -> strips.Strips | None:
+    if step.primitive.name != "Conv" or not _has_packed_form(step, lanes):
+        return None
+    attrs = dict(step.attrs)
+    if attrs.pop("group") > 1:
+        return None
+    batch, channels, height, width = sizes_of(step.inputs[0])
+    filters = sizes_of(step.inputs[1])[0]
+    method = best_winograd(
+        Layer(Window(**attrs), (batch, height, width), channels, filters, True, lanes)
+    )
+    return method if isinstance(method, strips.Strips) else None
+
+
+def _between_ends(program: Program, by_strips: Sequence[Step], lanes: int) -> set[Step]:
+    """The steps on an unbroken way between two places where the layout changes in any case."""
+    steps = [step for step in program.steps if _has_packed_form(step, lanes)]
+    after: set[Step | None] = {*by_strips, *(x for x in program.steps if transposes(x, FROM_NHWC))}
+    for step in steps:
+        if _is_first_layer(step, lanes) or any(x.step in after for x in _images(step)):
+            after.add(step)
+    before = {*by_strips, *(x.inputs[0].step for x in program.steps if transposes(x, TO_NHWC))}
+    for step in reversed(steps):
+        if step in before:
+            before.update(x.step for x in _images(step))
+    return {step for step in steps if step in after and step in before}
+
+
+class _Packer:
+    """Each result is unpacked at once. A step that can take it packed looks through that."""
+
+    def __init__(
+        self, program: Program, methods: dict[Step, strips.Strips], between: set[Step], lanes: int
+    ) -> None:
+        self._methods, self._between, self._lanes = methods, between, lanes
+        self._readers = reader_counts(program)
+        self._lines: dict[Key, Lines] = {}
+        self._made: set[Key] = set()
+
+    def change(
+        self, step: Step, inputs: list[Tensor], attrs: dict[str, Any]
+    ) -> Sequence[Tensor] | None:
+        follows = any(x.key in self._made for x in inputs)
+        if follows and transposes(step, TO_NHWC):
+            return [packed.unpack(self._packed(inputs[0]).image, channels_last=True)]
+        if step.primitive.name in _ELEMENTWISE and (follows or step in self._between):
+            if not _has_packed_form(step, self._lanes):
+                return None
+            lines = self._fused(step, inputs) or self._elementwise(step, inputs, attrs)
+        elif step in self._between:
+            lines = self._layer(step, inputs, attrs)
+        else:
+            return None
+        result = packed.unpack(lines.image)
+        self._lines[result.key] = lines
+        self._made.add(result.key)
+        return [result]
+
+    def _packed(self, x: Tensor) -> Lines:
+        if x.key not in self._lines:
+            last = transposes(x.step, FROM_NHWC)
+            image = packed.pack(prim.transpose(x, TO_NHWC) if last else x, channels_last=last)
+            self._lines[x.key] = Lines.of(image, self._lanes)
+        return self._lines[x.key]
+
+    def _layer(self, step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Lines:
+        name, (x, *others) = step.primitive.name, inputs
+        if name == "Concat":
+            out = prim.concat([self._packed(each).image for each in inputs], 1)
+        elif name in packed.POOLS:
+            out = packed.POOLS[name](self._packed(x).image, **attrs)
+        elif name == "BatchNormalization":
+            out = self._normalized(x, *map(array_of, others), **attrs)
+        else:
+            weight, bias = array_of(others[0]), others[1].array if others[1:] else None
+            if step in self._methods:
+                return strips.convolve(self._packed(x), weight, bias, self._methods[step])
+            image = x if _is_first_layer(step, self._lanes) else self._packed(x).image
+            window = Window(*(attrs[field] for field in Window._fields))
+            filters = packed.packed_filters(weight, self._lanes)
+            out = packed.convolve(image, filters, bias, window, attrs["group"])
+        return Lines.of(out, self._lanes)
+
+    def _normalized(
+        self, x: Tensor, scale: Array, bias: Array, mean: Array, variance: Array, *, epsilon: float
+    ) -> Tensor:
+        factor = scale / np.sqrt(variance + epsilon)
+        filters = packed.packed_filters(factor.reshape(-1, 1, 1, 1), self._lanes)
+        image, window = self._packed(x).image, Window.of((1, 1))
+        return packed.convolve(image, filters, bias - mean * factor, window, len(factor))
+
+    def _fused(self, step: Step, inputs: list[Tensor]) -> Lines | None:
+        """A sum or an activation as part of the convolution whose result only it reads."""
+        name = step.primitive.name
+        for position, x in enumerate(inputs):
+            if x.key not in self._made or self._readers[step.inputs[position].key] > 1:
+                continue
+            conv = self._lines[x.key].values.step
+            if not conv or conv.primitive is not packed.packed_conv or "activation" in conv.attrs:
+                continue
+            if name in _ACTIVATIONS:
+                numbers = [*(float(array_of(each)) for each in inputs[1:]), *step.attrs.values()]
+                fused = {"activation": name, "activation_params": numbers or None}
+                out = packed.packed_conv(*conv.inputs, **conv.attrs, **fused)
+            elif name == "Add" and len(conv.inputs) == 3 and len(_images(step)) == 2:
+                other = self._packed(inputs[1 - position]).image
+                out = packed.packed_conv(*conv.inputs, other, **conv.attrs)
+            else:
+                continue
+            return Lines.of(out, self._lanes)
+        return None
+
+    def _elementwise(self, step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Lines:
+        images = [self._packed(x) for x in inputs if x.array is None]
+        model = min(images, key=lambda lines: lines.in_order)
+        operands = [self._packed(x).arranged_as(model) if x.array is None else x for x in inputs]
+        return model.holding(step.primitive(*operands, **attrs))
