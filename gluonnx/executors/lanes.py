@@ -14,6 +14,7 @@ from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.program import Program, array_of
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.tuning import packed
+from gluonnx.transforms.tuning.filters import Filters
 
 _CANDIDATES = (16, 8)  # AVX-512 and AVX2
 _CHANNELS = 2 * max(_CANDIDATES)
@@ -34,7 +35,7 @@ def lane_count() -> int | None:
     window = Window.of((2, 3), pads=(0, 1, 0, 1))
 
     def with_each_block(x: prim.Tensor) -> list[prim.Tensor]:
-        image, weights = packed.pack(x), [packed.packed_filters(weight, n) for n in _CANDIDATES]
+        image, weights = packed.pack(x), [Filters(n).packed(weight) for n in _CANDIDATES]
         return [packed.unpack(packed.convolve(image, each, None, window)) for each in weights]
 
     program = Program.trace(with_each_block, [Type(x.shape, FLOAT32)])

@@ -14,6 +14,7 @@ from gluonnx.primitives.program import Program
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms import tuning
 from gluonnx.transforms.tuning import layout, packed, packed_tiles, stretches, strips, winograd
+from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.lines import Lines
 from gluonnx.transforms.tuning.polynomials import POINTS
 from gluonnx.transforms.tuning.strips import Strips
@@ -49,7 +50,7 @@ def in_float64(window, *arrays):
 def by_strips(method, x, weight, bias=None):
     def function(x):
         image = Lines.of(packed.pack(x), LANES)
-        return packed.unpack(strips.convolve(image, weight, bias, method).image)
+        return packed.unpack(strips.convolve(image, weight, bias, method, Filters(LANES)).image)
 
     return run(traced(function, [x]), [x])[0]
 
@@ -58,7 +59,7 @@ def by_tiles(tiling, x, *weights):
     def function(x):
         image, fixed = prim.move_axis(x, 1, 3), map(prim.constant, weights)
         return prim.move_axis(
-            packed_tiles.convolve(image, *fixed, tiling=tiling, lanes=LANES), 3, 1
+            packed_tiles.convolve(image, *fixed, tiling=tiling, filters=Filters(LANES)), 3, 1
         )
 
     program = traced(function, [x])
@@ -250,6 +251,27 @@ def test_a_packed_image_can_be_an_output_too(monkeypatch):
         assert_close(got, want, 3e-5)
 
 
+@packs
+@pytest.mark.parametrize(
+    "method", [Strips(SAME, 6), Tiling(3, 2, SAME.pads), Tiling(3, 3, SAME.pads)]
+)
+def test_layers_that_share_a_weight_share_its_packed_form(method, monkeypatch):
+    force(monkeypatch, lambda window: method)
+    wide, narrow = (prim.constant(x / 20) for x in arrays_of((32, 32, 3, 3), (32, 32, 1, 1)))
+
+    def function(x):
+        for _ in range(3):
+            x = conv(conv(x, narrow, window=Window.of((1, 1))), wide, window=SAME)
+        return x
+
+    plain = traced(function, arrays := arrays_of((1, 32, 8, 8)))
+    tuned = tuning.for_inference(plain, lane_count)
+    constants = [x.array for step in tuned.steps for x in step.inputs if x.array is not None]
+    weights = {x.ctypes.data for x in constants if x.dtype.kind == "f" and x.size >= 32 * 32}
+    assert len(weights) == 3  # the first layer is left to onnxruntime
+    assert_close(run(tuned, arrays)[0], plain.run(arrays)[0])
+
+
 def test_layers_that_gain_nothing_are_left_to_onnxruntime():
     steps = tuned_steps(lambda x: prim.move_axis(layer(layer(x, kernel=1), stride=2), 1, 3))
     assert steps == ["Conv", "Conv", "Transpose"]
@@ -261,6 +283,11 @@ def test_without_packed_operators_only_standard_ones_are_used():
     assert not any(name.startswith("Packed") for name in steps)
 
 
+def test_a_weight_that_is_fed_gets_the_same_method_on_any_processor():
+    plain = traced(lambda *x: conv(*x, window=SAME), arrays_of((16, 64, 32, 32), (64, 64, 3, 3)))
+    assert "Conv" not in names(tuning.for_inference(plain, lambda: 16))
+
+
 def test_a_computed_bias_keeps_a_layer_unpacked():
     def function(x):
         weight = prim.constant(rand(256, 256, 3, 3) / 50)
@@ -270,12 +297,12 @@ def test_a_computed_bias_keeps_a_layer_unpacked():
 
 
 @pytest.mark.parametrize(
-    ("name", "value"),
-    [("_DOMAIN", "no.such.domain"), ("packed_filters", lambda weight, lanes: weight)],
+    "change",
+    [(packed, "_DOMAIN", "no.such.domain"), (Filters, "packed", lambda self, weight: weight)],
     ids=["missing", "different"],
 )
-def test_packed_operators_that_fail_their_trial_are_not_used(name, value, monkeypatch):
-    monkeypatch.setattr(packed, name, value)
+def test_packed_operators_that_fail_their_trial_are_not_used(change, monkeypatch):
+    monkeypatch.setattr(*change)
     assert lane_count.__wrapped__() is None
 
 

@@ -12,6 +12,7 @@ from functools import partial
 
 from gluonnx.base import ArgumentError
 from gluonnx.primitives.program import Program
+from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.folding import fold_batch_norms
 from gluonnx.transforms.tuning.joins import without_joins
 from gluonnx.transforms.tuning.layout import channels_last
@@ -40,9 +41,9 @@ def for_inference(program: Program, lane_count: Callable[[], int | None]) -> Pro
     """The program for running forward only. `lane_count` gives the block of packed images."""
 
     def layouts(program: Program) -> Program:
-        lanes = lane_count()
-        program = channels_last(program, training=False, lanes=lanes)
-        return in_packed_stretches(program, lanes) if lanes else program
+        filters = Filters(lanes) if (lanes := lane_count()) else None
+        program = channels_last(program, training=False, packer=filters)
+        return in_packed_stretches(program, filters) if filters else program
 
     folding = fold_batch_norms, {"BatchNormalization"}
     return _applied(program, [folding, (without_joins, {"Concat"}), (layouts, {"Conv"})])

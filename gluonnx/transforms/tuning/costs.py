@@ -1,7 +1,7 @@
 """Estimates of the time that each way of convolving takes.
 
 The unit is one multiply-add in a large matrix product. The figures for moving data hold for AVX2.
-Wider vectors speed up the arithmetic alone, so moving counts for more there.
+Wider vectors speed up the arithmetic of packed layers alone, so moving counts for more there.
 """
 
 from __future__ import annotations
@@ -20,9 +20,10 @@ _AVX2_LANES = 8
 _FIXED = 1_500_000  # a dozen more nodes
 _PER_PATCH_VALUE = 45  # to gather and transform it
 _PER_PRODUCT_VALUE = 35  # to transform it back
+_PER_STREAMED_VALUE = 65  # to transpose it and add the bias too
 _PER_STRIP_VALUE = 28  # to gather and transform it, or the way back
 _PER_PIXEL_VALUE = 12  # to change the layout
-_PER_STREAMED_WEIGHT = 3  # to fetch it from memory during the arithmetic
+_PER_STREAMED_WEIGHT = 4  # to fetch it from memory during the arithmetic
 _PER_PACKED_WEIGHT = 9  # to wait for it
 _PER_CONSTANT_WEIGHT = 13  # to pack it too
 _PER_VARIABLE_WEIGHT = 30  # to compute it too
@@ -38,11 +39,11 @@ class Layer(NamedTuple):
     channels: int
     filters: int
     frozen: bool  # whether the weight is constant and no gradient is wanted
-    lanes: int | None  # of a block of a packed image, if onnxruntime packs images
+    lanes: int | None  # of a block, if onnxruntime packs images and the weights are constant
 
     @property
     def packs(self) -> bool:
-        if not self.frozen or not self.lanes:
+        if not self.lanes:
             return False
         return self.channels % self.lanes == self.filters % self.lanes == 0
 
@@ -58,15 +59,15 @@ def _direct(layer: Layer) -> float:
 
 def _by_tiles(layer: Layer, tiling: Tiling) -> float:
     _, grid, channels, filters, frozen, _ = layer
-    tiles, points = tiling.count(grid), tiling.patch**2
+    tiles, points, per_product = tiling.count(grid), tiling.patch**2, _PER_PRODUCT_VALUE
     if not layer.packs:
         per_weight = _PER_CONSTANT_WEIGHT if frozen else _PER_VARIABLE_WEIGHT
     elif streams_weight(tiles):
-        tiles, per_weight = COLUMNS, _PER_STREAMED_WEIGHT
+        tiles, per_weight, per_product = COLUMNS, _PER_STREAMED_WEIGHT, _PER_STREAMED_VALUE
     else:
         per_weight = _PER_PACKED_WEIGHT
     weights = points * channels * filters
-    moving = points * tiles * (_PER_PATCH_VALUE * channels + _PER_PRODUCT_VALUE * filters)
+    moving = points * tiles * (_PER_PATCH_VALUE * channels + per_product * filters)
     moving += _FIXED + _PER_PIXEL_VALUE * math.prod(grid) * (channels + filters)
     total = layer.time(_SMALL_PRODUCTS * tiles * weights, moving + per_weight * weights)
     return total * _AMONG_PACKED_LAYERS if frozen and not layer.packs else total

@@ -18,6 +18,7 @@ from gluonnx.primitives.tensor import Step
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.tuning import batch_norm, packed_tiles, unfolded, winograd
 from gluonnx.transforms.tuning.costs import Layer, best_winograd
+from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.pixels import (
     FROM_NHWC,
     TO_NHWC,
@@ -47,12 +48,12 @@ def _is_elementwise(step: Step) -> bool:
     return step.primitive.name in _ELEMENTWISE or step.attrs.get("rule") in ELEMENTWISE_RULES
 
 
-def channels_last(program: Program, training: bool, lanes: int | None = None) -> Program:
+def channels_last(program: Program, training: bool, packer: Filters | None = None) -> Program:
     """With `training`, the cost of the gradient counts too."""
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
         if step.primitive.name == "Conv":
-            results = _convolution(training, lanes, *inputs, **attrs)
+            results = _convolution(training, packer, *inputs, **attrs)
         else:
             results = _follower(step, inputs, attrs) if any(map(_was_last, inputs)) else []
         return [prim.transpose(results[0], FROM_NHWC), *results[1:]] if results else None
@@ -73,7 +74,7 @@ def _follower(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> list[T
 
 def _convolution(
     training: bool,
-    lanes: int | None,
+    packer: Filters | None,
     x: Tensor,
     weight: Tensor,
     *bias: Tensor,
@@ -84,11 +85,13 @@ def _convolution(
         return []
     image, window, (filters, channels) = _last(x), Window(**attrs), sizes_of(weight)[:2]
     frozen = weight.array is not None and not training
-    lanes = None if frozen and any(each.array is None for each in bias) else lanes
+    lanes = (
+        packer.lanes if packer and all(each.array is not None for each in (weight, *bias)) else None
+    )
     layer = Layer(window, grid_of(image), channels, filters, frozen, lanes)
     if group == 1 and isinstance(tiling := best_winograd(layer), winograd.Tiling):
-        if lanes and layer.packs:
-            return [packed_tiles.convolve(image, weight, *bias, tiling=tiling, lanes=lanes)]
+        if packer and layer.packs:
+            return [packed_tiles.convolve(image, weight, *bias, tiling=tiling, filters=packer)]
         return [winograd.convolve(image, weight, *bias, tiling=tiling)]
     if frozen or not _unfolds(x, window):
         return []

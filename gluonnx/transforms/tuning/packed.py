@@ -8,8 +8,7 @@ that are packed already.
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,7 +22,6 @@ from gluonnx.primitives.tensor import Primitive
 from gluonnx.primitives.windows import Window
 
 _DOMAIN = "com.microsoft.nchwc"
-_CACHE_LINE = 64  # bytes
 
 
 def _no_kernel(*arrays: Array, **attrs: Any) -> NoReturn:
@@ -63,37 +61,6 @@ def pack(x: Tensor, channels_last: bool = False) -> Tensor:
 
 def unpack(image: Tensor, channels_last: bool = False) -> Tensor:
     return unpacking(image, channels=image.shape[1], channels_last=channels_last)
-
-
-def _aligned(shape: Sequence[int]) -> Array:
-    """A new array in which no vector straddles two cache lines."""
-    size = math.prod(shape) * FLOAT32.itemsize
-    room = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % _CACHE_LINE
-    return room[start : start + size].view(FLOAT32).reshape(shape)
-
-
-def packed_filters(weight: Array, lanes: int) -> Array:
-    """The same shape, in the order [filter blocks, channel blocks, taps, channels, filters].
-
-    Fewer channels than a block has are each a block of their own.
-    """
-    filters, channels = weight.shape[:2]
-    depth = lanes if channels >= lanes else 1
-    blocks = weight.reshape(filters // lanes, lanes, channels // depth, depth, -1)
-    ordered = blocks.transpose(0, 2, 4, 3, 1)
-    out = _aligned(ordered.shape)
-    out[...] = ordered
-    return out.reshape(weight.shape)
-
-
-def combined_filters(factors: Array, weight: Array, lanes: int) -> Array:
-    """[points, filters, channels, rest]: packed weights that are sums over axis 2 of a weight."""
-    filters, channels, count, rest = weight.shape
-    blocks = weight.reshape(filters // lanes, lanes, channels // lanes, lanes, count, rest)
-    terms = blocks.transpose(4, 0, 2, 5, 3, 1).reshape(count, -1)
-    out = np.matmul(factors.astype(FLOAT32), terms, out=_aligned((len(factors), terms.shape[1])))
-    return out.reshape(-1, filters, channels, rest)
 
 
 def convolve(

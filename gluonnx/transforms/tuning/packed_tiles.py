@@ -9,6 +9,7 @@ from gluonnx.primitives import Tensor
 from gluonnx.primitives.program import array_of
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.tuning import packed
+from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.pixels import Grid, grid_of, plus_bias, sizes_of
 from gluonnx.transforms.tuning.polynomials import evaluation, level
 from gluonnx.transforms.tuning.winograd import (
@@ -32,9 +33,9 @@ def streams_weight(tiles: int) -> bool:
     return 0.75 * COLUMNS < tiles <= COLUMNS
 
 
-def _interpolated(products: Tensor, filters: int, tiling: Tiling) -> Tensor:
+def _interpolated(products: Tensor, weight: Tensor, tiling: Tiling) -> Tensor:
     """[pixels of a tile, filters, 1, tiles]."""
-    planes = prim.reshape(products, (tiling.patch**2, filters, 1, -1))
+    planes = prim.reshape(products, (tiling.patch**2, weight.shape[0], 1, -1))
     return along_both(evaluation(tiling.patch, tiling.tile).T, planes)
 
 
@@ -42,31 +43,37 @@ def _image(tiles: Tensor, grid: Grid, tiling: Tiling) -> Tensor:
     return laid_out(packed.unpack(tiles, channels_last=True), tiling.output(grid), tiling)
 
 
-def _by_matmul(image: Tensor, weight: Tensor, tiling: Tiling) -> Tensor:
+def _by_matmul(image: Tensor, weight: Tensor, tiling: Tiling, filters: Filters) -> Tensor:
+    values = filters.once(
+        array_of(weight), tiling.patch, lambda: array_of(kernel_values(weight, tiling))
+    )
     patches = prim.swap_axes(transformed_patches(image, tiling), 1, 2)
-    products = prim.matmul(kernel_values(weight, tiling), patches)
-    tiles = _interpolated(products, sizes_of(weight)[0], tiling)
+    tiles = _interpolated(prim.matmul(prim.constant(values), patches), weight, tiling)
     return _image(packed.pack(tiles), grid_of(image), tiling)  # faster than `Transpose`
 
 
-def _by_conv(image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling, lanes: int) -> Tensor:
+def _by_conv(
+    image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling, filters: Filters
+) -> Tensor:
     """Each point is a group, to which a row of channels is a run of pixels of one block."""
-    (filters, channels), points = sizes_of(weight)[:2], tiling.patch**2
+    lanes, points = filters.lanes, tiling.patch**2
     powers, ones = evaluation(tiling.patch, tiling.kernel), level(tiling.patch, tiling.tile)
-    taps, run = array_of(weight).reshape(filters, channels, -1, 1), (1, channels // lanes)
-    values = packed.combined_filters(np.kron(powers, powers), taps, lanes).reshape(-1, lanes, *run)
+    run = 1, sizes_of(weight)[1] // lanes
+    values = filters.combined(np.kron(powers, powers), array_of(weight)).reshape(-1, lanes, *run)
     shift = np.outer(np.kron(ones, ones), array_of(bias[0])) if bias else None
 
     def each(x: Tensor) -> Tensor:
         patches = prim.reshape(transformed_patches(x, tiling), (1, points * lanes, 1, -1))
         products = packed.convolve(patches, values, shift, Window.of(run, run), points)
-        return _image(_interpolated(products, filters, tiling), grid_of(x), tiling)
+        return _image(_interpolated(products, weight, tiling), grid_of(x), tiling)
 
     return in_runs(image, weight, tiling, each)
 
 
-def convolve(image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling, lanes: int) -> Tensor:
+def convolve(
+    image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling, filters: Filters
+) -> Tensor:
     """The convolution of an NHWC image whose channels and filters fill their blocks."""
     if streams_weight(tiling.count(grid_of(image))):
-        return plus_bias(_by_matmul(image, weight, tiling), *bias)
-    return _by_conv(image, weight, *bias, tiling=tiling, lanes=lanes)
+        return plus_bias(_by_matmul(image, weight, tiling, filters), *bias)
+    return _by_conv(image, weight, *bias, tiling=tiling, filters=filters)

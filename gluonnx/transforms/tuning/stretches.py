@@ -18,6 +18,7 @@ from gluonnx.primitives.tensor import Key, Step
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.tuning import packed, strips
 from gluonnx.transforms.tuning.costs import Layer, best_winograd
+from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.folding import reader_counts
 from gluonnx.transforms.tuning.lines import Lines
 from gluonnx.transforms.tuning.pixels import FROM_NHWC, TO_NHWC, is_image, sizes_of, transposes
@@ -26,12 +27,13 @@ _ACTIVATIONS = ("Relu", "LeakyRelu", "Clip")
 _ELEMENTWISE = ("Add", "Sub", "Mul", *_ACTIVATIONS)
 
 
-def in_packed_stretches(program: Program, lanes: int) -> Program:
+def in_packed_stretches(program: Program, filters: Filters) -> Program:
+    lanes = filters.lanes
     methods = {step: x for step in program.steps if (x := _strips_for(step, lanes))}
     if not methods and all(step.primitive is not packed.unpacking for step in program.steps):
         return program
     between = _between_ends(program, [*methods], lanes)
-    return program.rewrite(_Packer(program, methods, between, lanes).change)
+    return program.rewrite(_Rewriter(program, methods, between, filters).change)
 
 
 def _images(step: Step) -> list[Tensor]:
@@ -89,13 +91,18 @@ def _between_ends(program: Program, by_strips: Sequence[Step], lanes: int) -> se
     return {step for step in steps if step in after and step in before}
 
 
-class _Packer:
+class _Rewriter:
     """Each result is unpacked at once. A step that can take it packed looks through that."""
 
     def __init__(
-        self, program: Program, methods: dict[Step, strips.Strips], between: set[Step], lanes: int
+        self,
+        program: Program,
+        methods: dict[Step, strips.Strips],
+        between: set[Step],
+        filters: Filters,
     ) -> None:
-        self._methods, self._between, self._lanes = methods, between, lanes
+        self._methods, self._between = methods, between
+        self._filters, self._lanes = filters, filters.lanes
         self._readers = reader_counts(program)
         self._lines: dict[Key, Lines] = {}
         self._made: set[Key] = set()
@@ -137,10 +144,12 @@ class _Packer:
         else:
             weight, bias = array_of(others[0]), others[1].array if others[1:] else None
             if step in self._methods:
-                return strips.convolve(self._packed(x), weight, bias, self._methods[step])
+                return strips.convolve(
+                    self._packed(x), weight, bias, self._methods[step], self._filters
+                )
             image = x if _is_first_layer(step, self._lanes) else self._packed(x).image
             window = Window(*(attrs[field] for field in Window._fields))
-            filters = packed.packed_filters(weight, self._lanes)
+            filters = self._filters.packed(weight)
             out = packed.convolve(image, filters, bias, window, attrs["group"])
         return Lines.of(out, self._lanes)
 
@@ -148,7 +157,7 @@ class _Packer:
         self, x: Tensor, scale: Array, bias: Array, mean: Array, variance: Array, *, epsilon: float
     ) -> Tensor:
         factor = scale / np.sqrt(variance + epsilon)
-        filters = packed.packed_filters(factor.reshape(-1, 1, 1, 1), self._lanes)
+        filters = self._filters.packed(factor.reshape(-1, 1, 1, 1))
         image, window = self._packed(x).image, Window.of((1, 1))
         return packed.convolve(image, filters, bias - mean * factor, window, len(factor))
 

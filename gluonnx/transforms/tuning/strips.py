@@ -16,6 +16,7 @@ from gluonnx.ir.types import Array
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.tuning import packed
+from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.lines import Lines
 from gluonnx.transforms.tuning.pixels import OUTSIDE, Grid
 from gluonnx.transforms.tuning.polynomials import evaluation, from_values, level, matrix
@@ -70,26 +71,28 @@ def _planes(image: Lines, strips: Strips, count: int, size: int) -> Tensor:
 
 
 def _products(
-    planes: Tensor, weight: Array, bias: Array | None, strips: Strips, image: Lines, size: int
+    planes: Tensor, kernels: Array, bias: Array | None, strips: Strips, image: Lines, size: int
 ) -> Tensor:
     """The kernel stores its sums after each block of channels, so several pose as rows of one."""
-    (window, points), (filters, channels, tall, wide) = strips, weight.shape
-    joined = math.gcd(channels, _CHANNELS_AT_ONCE) // image.lanes
-    values = packed.combined_filters(evaluation(points, tall), weight, image.lanes)
+    (window, points), channels = strips, image.table.shape[1] * image.lanes
+    joined, wide = math.gcd(channels, _CHANNELS_AT_ONCE) // image.lanes, window.kernel_shape[1]
     return packed.convolve(
         prim.reshape(planes, (planes.shape[0], -1, joined * size, image.width)),
-        values.reshape(points * filters, -1, joined, wide),
+        kernels.reshape(-1, channels // joined, joined, wide),
         None if bias is None else np.outer(level(points, strips.height), bias),
         Window.of((joined, wide), (), (0, window.pads[1], 0, window.pads[3]), (size, 1)),
         group=points,
     )
 
 
-def convolve(image: Lines, weight: Array, bias: Array | None, strips: Strips) -> Lines:
+def convolve(
+    image: Lines, weight: Array, bias: Array | None, strips: Strips, filters: Filters
+) -> Lines:
     (batch, _, height), (window, points) = image.table.shape, strips
     count, blocks = strips.count((batch, height, image.width)), len(weight) // image.lanes
     size = _stack_size(batch * count, image.width, weight, points)
-    products = _products(_planes(image, strips, count, size), weight, bias, strips, image, size)
+    kernels = filters.combined(evaluation(points, window.kernel_shape[0]), weight)
+    products = _products(_planes(image, strips, count, size), kernels, bias, strips, image, size)
     values = prim.matmul(
         matrix(evaluation(points, strips.height).T),
         prim.reshape(products, (products.shape[0], points, -1)),

@@ -1,0 +1,62 @@
+"""Constant weights in the order in which packed convolutions read them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from gluonnx.ir.types import FLOAT32, Array
+
+_CACHE_LINE = 64  # bytes
+
+
+def _aligned(shape: Sequence[int]) -> Array:
+    """A new array in which no vector straddles two cache lines."""
+    size = math.prod(shape) * FLOAT32.itemsize
+    room = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -room.ctypes.data % _CACHE_LINE
+    return room[start : start + size].view(FLOAT32).reshape(shape)
+
+
+class Filters:
+    """Prepares the weights of one program, each once however many layers share it."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        self._made: dict[Hashable, tuple[Array, Array]] = {}  # a kept weight keeps its address
+
+    def once(self, weight: Array, form: Hashable, make: Callable[[], Array]) -> Array:
+        key = form, weight.ctypes.data, weight.shape, weight.strides
+        if key not in self._made:
+            self._made[key] = weight, make()
+        return self._made[key][1]
+
+    def packed(self, weight: Array) -> Array:
+        """The same shape, in the order [filter blocks, channel blocks, taps, channels, filters].
+
+        Fewer channels than a block has are each a block of their own.
+        """
+        (filters, channels), lanes = weight.shape[:2], self.lanes
+        depth = lanes if channels >= lanes else 1
+
+        def make() -> Array:
+            blocks = weight.reshape(filters // lanes, lanes, channels // depth, depth, -1)
+            ordered = blocks.transpose(0, 2, 4, 3, 1)
+            out = _aligned(ordered.shape)
+            out[...] = ordered
+            return out.reshape(weight.shape)
+
+        return self.once(weight, None, make)
+
+    def combined(self, factors: Array, weight: Array) -> Array:
+        """For each row of `factors`, a packed weight: their sum over the leading taps."""
+        (filters, channels), (points, count), lanes = weight.shape[:2], factors.shape, self.lanes
+
+        def make() -> Array:
+            blocks = weight.reshape(filters // lanes, lanes, channels // lanes, lanes, count, -1)
+            terms = blocks.transpose(4, 0, 2, 5, 3, 1).reshape(count, -1)
+            return np.matmul(factors.astype(FLOAT32), terms, out=_aligned((points, terms.shape[1])))
+
+        return self.once(weight, (factors.shape, factors.tobytes()), make)
