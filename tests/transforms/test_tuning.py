@@ -191,6 +191,7 @@ def chosen(window, grid, channels, lanes):
         (SAME._replace(pads=(3, 3, 3, 3)), (1, 56, 56), 64, None),
         (SAME._replace(kernel_shape=(3, 5)), (1, 56, 56), 68, None),
         (Window.of((1, 7)), (1, 56, 56), 64, None),
+        (Window.of((7, 7), pads=(3, 3, 3, 3)), (16, 40, 1), 32, None),
     ],
 )
 def test_the_method_follows_from_the_shapes(window, grid, channels, want, lanes):

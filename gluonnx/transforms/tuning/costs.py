@@ -9,25 +9,32 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from gluonnx.ir.types import Array
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.tuning.packed_tiles import COLUMNS, streams_weight
 from gluonnx.transforms.tuning.pixels import Grid
 from gluonnx.transforms.tuning.polynomials import POINTS
 from gluonnx.transforms.tuning.strips import Strips
-from gluonnx.transforms.tuning.winograd import PATCHES, Tiling
+from gluonnx.transforms.tuning.winograd import ONE_PASS, PATCHES, Tiling
 
 _AVX2_LANES = 8
 _FIXED = 1_500_000  # a dozen more nodes
 _PER_PATCH_VALUE = 45  # to gather and transform it
 _PER_PRODUCT_VALUE = 35  # to transform it back
-_PER_STREAMED_VALUE = 65  # to transpose it and add the bias too
-_PER_STRIP_VALUE = 28  # to gather and transform it, or the way back
+_PER_STREAMED_VALUE = 80  # to transpose it and add the bias too
+_PER_STRIP_VALUE = 22  # to gather and transform it, or the way back
+_PER_LINE = 30  # and channel, to find it
 _PER_PIXEL_VALUE = 12  # to change the layout
 _PER_STREAMED_WEIGHT = 4  # to fetch it from memory during the arithmetic
 _PER_PACKED_WEIGHT = 9  # to wait for it
 _PER_CONSTANT_WEIGHT = 13  # to pack it too
 _PER_VARIABLE_WEIGHT = 30  # to compute it too
 _SMALL_PRODUCTS = 1.1
+_AT_EDGE = 2  # a pixel whose window reaches the padding is computed alone
+_IN_ONE_PASS = 0.75
+_UNCACHED, _CACHED_VALUES = 1.4, 1 << 19
 _AMONG_PACKED_LAYERS = 1.3  # unpacked tiles break a run of layers in onnxruntime's own layout
 _CLEAR_GAIN = 0.9
 _FEWEST_TILES = 20  # with fewer, the cores wait on memory to repack the larger weights
@@ -51,10 +58,33 @@ class Layer(NamedTuple):
         return arithmetic + moving * (self.lanes or _AVX2_LANES) / _AVX2_LANES
 
 
+def _taps_inside(layer: Layer, axis: int) -> Array:
+    """For each window along an axis, the taps that are not padding. A packed kernel skips that."""
+    size, kernel = layer.grid[1 + axis], layer.window.kernel_shape[axis]
+    starts = np.arange(int(layer.window.counts(layer.grid[1:])[axis])) - layer.window.pads[axis]
+    return np.minimum(starts + kernel, size) - np.maximum(starts, 0)
+
+
+def _line_work(layer: Layer) -> float:
+    """For one line of the kernel and one of the output, in a packed convolution."""
+    taps = _taps_inside(layer, 1).clip(0)
+    at_edge = taps < layer.window.kernel_shape[1]
+    return float(np.where(at_edge, _AT_EDGE * taps, taps).sum()) * layer.channels * layer.filters
+
+
+def _moving(layer: Layer, pixels: int, transforms: float) -> float:
+    """All but the weight, where the transforms have that many pixels and that cost in the cache."""
+    depth = layer.channels + layer.filters
+    slowdown = _UNCACHED if layer.packs and pixels * depth > _CACHED_VALUES else 1
+    return _FIXED + _PER_PIXEL_VALUE * math.prod(layer.grid) * depth + slowdown * transforms
+
+
 def _direct(layer: Layer) -> float:
     pixels = layer.grid[0] * math.prod(map(int, layer.window.counts(layer.grid[1:])))
     weights = layer.window.taps * layer.channels * layer.filters
-    return layer.time(pixels * weights, _PER_PACKED_WEIGHT * weights)
+    lines = layer.grid[0] * int(_taps_inside(layer, 0).sum())
+    arithmetic = lines * _line_work(layer) if layer.packs else pixels * weights
+    return layer.time(arithmetic, _PER_PACKED_WEIGHT * weights)
 
 
 def _by_tiles(layer: Layer, tiling: Tiling) -> float:
@@ -67,20 +97,20 @@ def _by_tiles(layer: Layer, tiling: Tiling) -> float:
     else:
         per_weight = _PER_PACKED_WEIGHT
     weights = points * channels * filters
-    moving = points * tiles * (_PER_PATCH_VALUE * channels + per_product * filters)
-    moving += _FIXED + _PER_PIXEL_VALUE * math.prod(grid) * (channels + filters)
-    total = layer.time(_SMALL_PRODUCTS * tiles * weights, moving + per_weight * weights)
+    transforms = points * tiles * (_PER_PATCH_VALUE * channels + per_product * filters)
+    share = _IN_ONE_PASS if layer.packs and tiling.patch <= ONE_PASS else 1
+    moving = _moving(layer, points * tiles, share * transforms) + per_weight * weights
+    total = layer.time(_SMALL_PRODUCTS * tiles * weights, moving)
     return total * _AMONG_PACKED_LAYERS if frozen and not layer.packs else total
 
 
 def _by_strips(layer: Layer, strips: Strips) -> float:
     window, grid, channels, filters, *_ = layer
-    pixels = grid[0] * strips.count(grid) * grid[2]
+    lines = grid[0] * strips.count(grid) * strips.points
     weights = strips.points * window.kernel_shape[1] * channels * filters
-    moving = _PER_STRIP_VALUE * strips.points * pixels * (channels + filters)
-    return layer.time(
-        _SMALL_PRODUCTS * pixels * weights, _FIXED + moving + _PER_PACKED_WEIGHT * weights
-    )
+    transforms = lines * (_PER_LINE + _PER_STRIP_VALUE * grid[2]) * (channels + filters)
+    moving = _moving(layer, lines * grid[2], transforms) + _PER_PACKED_WEIGHT * weights
+    return layer.time(_SMALL_PRODUCTS * lines * _line_work(layer), moving)
 
 
 def best_winograd(layer: Layer) -> Tiling | Strips | None:

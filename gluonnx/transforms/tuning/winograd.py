@@ -27,7 +27,7 @@ from gluonnx.transforms.tuning.polynomials import evaluation, from_values, matri
 PATCHES = (4, 5, 6)  # their sides; larger ones would round too much for float32
 _RUN_ELEMENTS = 1 << 22  # of the transformed patches of one run of samples
 _MOST_RUNS = 8
-_ONE_PASS = 4  # the side up to which a pass over the values costs more than its arithmetic
+ONE_PASS = 4  # the side up to which a pass over the values costs more than its arithmetic
 
 
 class Tiling(NamedTuple):
@@ -60,7 +60,7 @@ class Tiling(NamedTuple):
 def along_both(factors: Array, squares: Tensor) -> Tensor:
     """Multiply by `factors` along both sides of the squares that are flattened into axis 0."""
     new, old = factors.shape
-    if old <= _ONE_PASS:
+    if old <= ONE_PASS:
         whole = prim.matmul(matrix(np.kron(factors, factors)), prim.reshape(squares, (old**2, -1)))
     else:
         half = prim.matmul(matrix(factors), prim.reshape(squares, (1, old, -1)))
