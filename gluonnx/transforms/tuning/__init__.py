@@ -1,7 +1,7 @@
 """Internal: rewrites that make a program faster on onnxruntime's CPU kernels.
 
-Each is chosen from shapes alone and keeps the results, up to rounding. Exported files, CUDA and the
-numpy executor get the program as it was.
+Each is chosen from shapes and the width of a vector, and keeps the results up to rounding. Exported
+files, CUDA and the numpy executor get the program as it was.
 """
 
 from __future__ import annotations
