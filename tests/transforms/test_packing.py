@@ -113,7 +113,8 @@ def test_a_nan_stays_in_the_strips_and_the_columns_that_read_it(stacks):
 @pytest.mark.parametrize(
     ("kernel", "tile"), [(k, side - k + 1) for side in winograd.PATCHES for k in range(2, side)]
 )
-def test_tiles(kernel, tile, streamed):
+def test_tiles(kernel, tile, streamed, monkeypatch):
+    monkeypatch.setattr(packed_tiles, "streams_weight", lambda tiles, lanes: streamed)
     pads = (0, 1, kernel - 1, kernel - 2)
     shape = (2, 32, 2 * tile, 4 * tile - 1 if streamed else 11 * tile)
     arrays = arrays_of(shape, (48, 32, kernel, kernel), (48,))
@@ -121,6 +122,23 @@ def test_tiles(kernel, tile, streamed):
         got, steps = by_tiles(Tiling(kernel, tile, pads), *given)
         assert ("PackedConv" not in steps) == streamed
         assert_close(got, in_float64(Window.of((kernel, kernel), pads=pads), *given), 2e-5)
+
+
+@packs
+@pytest.mark.parametrize("channels", [48, 96, 128, 384])
+@pytest.mark.parametrize("tile", [2, 4])
+def test_tiles_take_many_channels_in_parts(channels, tile):
+    arrays = arrays_of((3, channels, 9, 10), (32, channels, 3, 3), (32,))
+    got, steps = by_tiles(Tiling(3, tile, SAME.pads), *arrays)
+    assert "PackedConv" in steps
+    assert_close(got, in_float64(SAME, *arrays), 2e-5)
+
+
+@pytest.mark.parametrize(
+    ("tiles", "lanes", "streams"), [(16, 16, True), (13, 16, True), (9, 16, False), (16, 8, False)]
+)
+def test_a_weight_streams_only_where_the_tiles_fill_one_vector(tiles, lanes, streams):
+    assert packed_tiles.streams_weight(tiles, lanes) == streams
 
 
 @packs

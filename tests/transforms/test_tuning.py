@@ -182,7 +182,6 @@ def chosen(window, grid, channels, lanes):
     [
         (SAME, (1, 28, 28), 512, Tiling(3, 4, SAME.pads)),
         (SAME, (1, 56, 56), 64, Strips(SAME, 9)),
-        (SAME, (1, 7, 7), 512, Tiling(3, 2, SAME.pads)),
         (SAME, (1, 7, 7), 500, None),
         (SAME, (1, 56, 56), 3, None),
         (SAME, (1, 2, 2), 512, None),
@@ -200,8 +199,13 @@ def test_the_method_follows_from_the_shapes(window, grid, channels, want, lanes)
 
 
 def test_wider_vectors_favour_the_method_that_moves_less():
-    methods = [chosen(SAME, (1, 28, 28), 128, lanes) for lanes in (8, 16)]
+    methods = [chosen(SAME, (1, 56, 56), 128, lanes) for lanes in (8, 16)]
     assert methods == [Tiling(3, 4, SAME.pads), Strips(SAME, 9)]
+
+
+def test_a_small_deep_image_gets_few_points_since_each_is_a_weight_to_fetch():
+    methods = [chosen(SAME, (1, 7, 7), 512, lanes) for lanes in (8, 16)]
+    assert methods == [Strips(SAME, 6), Tiling(3, 2, SAME.pads)]
 
 
 def network():

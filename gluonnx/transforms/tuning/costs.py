@@ -21,6 +21,7 @@ from gluonnx.transforms.tuning.winograd import ONE_PASS, PATCHES, Tiling
 
 _AVX2_LANES = 8
 _FIXED = 1_500_000  # a dozen more nodes
+_FIXED_REORDERING = 2_000_000  # from packed products to an image, and from there to packed layers
 _PER_PATCH_VALUE = 45  # to gather and transform it
 _PER_PRODUCT_VALUE = 35  # to transform it back
 _PER_STREAMED_VALUE = 80  # to transpose it and add the bias too
@@ -57,6 +58,11 @@ class Layer(NamedTuple):
     def time(self, arithmetic: float, moving: float) -> float:
         return arithmetic + moving * (self.lanes or _AVX2_LANES) / _AVX2_LANES
 
+    @property
+    def packed_products(self) -> float:
+        """The cost of a multiply-add in a small product. AVX2's packed kernel keeps its pace."""
+        return 1 if self.lanes == _AVX2_LANES else _SMALL_PRODUCTS
+
 
 def _taps_inside(layer: Layer, axis: int) -> Array:
     """For each window along an axis, the taps that are not padding. A packed kernel skips that."""
@@ -72,11 +78,10 @@ def _line_work(layer: Layer) -> float:
     return float(np.where(at_edge, _AT_EDGE * taps, taps).sum()) * layer.channels * layer.filters
 
 
-def _moving(layer: Layer, pixels: int, transforms: float) -> float:
-    """All but the weight, where the transforms have that many pixels and that cost in the cache."""
+def _moving(layer: Layer, transforms: float) -> float:
+    """All but the weight."""
     depth = layer.channels + layer.filters
-    slowdown = _UNCACHED if layer.packs and pixels * depth > _CACHED_VALUES else 1
-    return _FIXED + _PER_PIXEL_VALUE * math.prod(layer.grid) * depth + slowdown * transforms
+    return _FIXED + _PER_PIXEL_VALUE * math.prod(layer.grid) * depth + transforms
 
 
 def _direct(layer: Layer) -> float:
@@ -88,29 +93,36 @@ def _direct(layer: Layer) -> float:
 
 
 def _by_tiles(layer: Layer, tiling: Tiling) -> float:
-    _, grid, channels, filters, frozen, _ = layer
-    tiles, points, per_product = tiling.count(grid), tiling.patch**2, _PER_PRODUCT_VALUE
-    if not layer.packs:
-        per_weight = _PER_CONSTANT_WEIGHT if frozen else _PER_VARIABLE_WEIGHT
-    elif streams_weight(tiles):
-        tiles, per_weight, per_product = COLUMNS, _PER_STREAMED_WEIGHT, _PER_STREAMED_VALUE
-    else:
-        per_weight = _PER_PACKED_WEIGHT
+    _, grid, channels, filters, frozen, lanes = layer
+    tiles, points = tiling.count(grid), tiling.patch**2
     weights = points * channels * filters
-    transforms = points * tiles * (_PER_PATCH_VALUE * channels + per_product * filters)
-    share = _IN_ONE_PASS if layer.packs and tiling.patch <= ONE_PASS else 1
-    moving = _moving(layer, points * tiles, share * transforms) + per_weight * weights
-    total = layer.time(_SMALL_PRODUCTS * tiles * weights, moving)
-    return total * _AMONG_PACKED_LAYERS if frozen and not layer.packs else total
+
+    def transforms(tiles: int, per_product: int = _PER_PRODUCT_VALUE) -> float:
+        share = _IN_ONE_PASS if layer.packs and tiling.patch <= ONE_PASS else 1
+        return share * points * tiles * (_PER_PATCH_VALUE * channels + per_product * filters)
+
+    if not lanes or not layer.packs:
+        per_weight = _PER_CONSTANT_WEIGHT if frozen else _PER_VARIABLE_WEIGHT
+        moving = _moving(layer, transforms(tiles)) + per_weight * weights
+        total = layer.time(_SMALL_PRODUCTS * tiles * weights, moving)
+        return total * _AMONG_PACKED_LAYERS if frozen else total
+    if streams_weight(tiles, lanes):
+        moving = _moving(layer, transforms(COLUMNS, _PER_STREAMED_VALUE))
+        arithmetic = _SMALL_PRODUCTS * COLUMNS * weights
+        return layer.time(arithmetic, moving + _PER_STREAMED_WEIGHT * weights)
+    # The cores share out each transform along another axis, so none finds its values in its cache.
+    moving = _moving(layer, _UNCACHED * transforms(tiles)) + _PER_PACKED_WEIGHT * weights
+    return layer.time(layer.packed_products * tiles * weights, moving) + _FIXED_REORDERING
 
 
 def _by_strips(layer: Layer, strips: Strips) -> float:
     window, grid, channels, filters, *_ = layer
-    lines = grid[0] * strips.count(grid) * strips.points
+    lines, depth = grid[0] * strips.count(grid) * strips.points, channels + filters
     weights = strips.points * window.kernel_shape[1] * channels * filters
-    transforms = lines * (_PER_LINE + _PER_STRIP_VALUE * grid[2]) * (channels + filters)
-    moving = _moving(layer, lines * grid[2], transforms) + _PER_PACKED_WEIGHT * weights
-    return layer.time(_SMALL_PRODUCTS * lines * _line_work(layer), moving)
+    slowdown = _UNCACHED if lines * grid[2] * depth > _CACHED_VALUES else 1
+    transforms = slowdown * lines * (_PER_LINE + _PER_STRIP_VALUE * grid[2]) * depth
+    moving = _moving(layer, transforms) + _PER_PACKED_WEIGHT * weights
+    return layer.time(layer.packed_products * lines * _line_work(layer), moving)
 
 
 def best_winograd(layer: Layer) -> Tiling | Strips | None:

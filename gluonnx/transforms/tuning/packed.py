@@ -8,6 +8,7 @@ that are packed already.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -61,6 +62,15 @@ def pack(x: Tensor, channels_last: bool = False) -> Tensor:
 
 def unpack(image: Tensor, channels_last: bool = False) -> Tensor:
     return unpacking(image, channels=image.shape[1], channels_last=channels_last)
+
+
+def blocks_at_once(channels: int, lanes: int, most: int) -> int:
+    """How many blocks of channels should pose as taps of one, up to a power of two.
+
+    The kernel stores its sums after each block, so one is too few. With many it reads the weight
+    in bursts, which the processor cannot fetch ahead.
+    """
+    return math.gcd(channels // lanes, most)
 
 
 def convolve(

@@ -22,15 +22,16 @@ from gluonnx.transforms.tuning.winograd import (
 )
 
 COLUMNS = 16  # that `MatMul` computes at once
+_BLOCKS_AT_ONCE = 8
 
 
-def streams_weight(tiles: int) -> bool:
-    """Whether the tiles about fill one run of columns.
+def streams_weight(tiles: int, lanes: int) -> bool:
+    """Whether the tiles about fill one run of columns, and that is one vector.
 
     The weight is then the left factor, which `MatMul` reads in place and at an even pace, so that
-    memory delivers it during the arithmetic.
+    memory delivers it during the arithmetic. With narrower vectors a convolution is faster.
     """
-    return 0.75 * COLUMNS < tiles <= COLUMNS
+    return 0.75 * COLUMNS < tiles <= COLUMNS == lanes
 
 
 def _interpolated(products: Tensor, weight: Tensor, tiling: Tiling) -> Tensor:
@@ -55,16 +56,18 @@ def _by_matmul(image: Tensor, weight: Tensor, tiling: Tiling, filters: Filters) 
 def _by_conv(
     image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling, filters: Filters
 ) -> Tensor:
-    """Each point is a group, to which a row of channels is a run of pixels of one block."""
-    lanes, points = filters.lanes, tiling.patch**2
+    """Each point is a group, to which a part of a row of channels is a run of pixels of a block."""
+    lanes, points, channels = filters.lanes, tiling.patch**2, sizes_of(weight)[1]
     powers, ones = evaluation(tiling.patch, tiling.kernel), level(tiling.patch, tiling.tile)
-    run = 1, sizes_of(weight)[1] // lanes
-    values = filters.combined(np.kron(powers, powers), array_of(weight)).reshape(-1, lanes, *run)
+    run = 1, packed.blocks_at_once(channels, lanes, _BLOCKS_AT_ONCE)
+    depth = channels // run[1]
+    values = filters.combined(np.kron(powers, powers), array_of(weight)).reshape(-1, depth, *run)
     shift = np.outer(np.kron(ones, ones), array_of(bias[0])) if bias else None
 
     def each(x: Tensor) -> Tensor:
-        patches = prim.reshape(transformed_patches(x, tiling), (1, points * lanes, 1, -1))
-        products = packed.convolve(patches, values, shift, Window.of(run, run), points)
+        patches = transformed_patches(x, tiling, parts=depth // lanes)
+        planes = prim.reshape(patches, (1, points * depth, 1, -1))
+        products = packed.convolve(planes, values, shift, Window.of(run, run), points)
         return _image(_interpolated(products, weight, tiling), grid_of(x), tiling)
 
     return in_runs(image, weight, tiling, each)
@@ -74,6 +77,6 @@ def convolve(
     image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling, filters: Filters
 ) -> Tensor:
     """The convolution of an NHWC image whose channels and filters fill their blocks."""
-    if streams_weight(tiling.count(grid_of(image))):
+    if streams_weight(tiling.count(grid_of(image)), filters.lanes):
         return plus_bias(_by_matmul(image, weight, tiling, filters), *bias)
     return _by_conv(image, weight, *bias, tiling=tiling, filters=filters)

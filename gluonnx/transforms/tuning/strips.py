@@ -23,7 +23,7 @@ from gluonnx.transforms.tuning.polynomials import evaluation, from_values, level
 
 _CACHED_WEIGHTS = 1 << 17  # so many stay near a core from one strip to the next
 _STACK_VALUES = 1 << 16  # of one point, which are read for each run of filters
-_CHANNELS_AT_ONCE = 64
+_CHANNELS_AT_ONCE, _BLOCKS_OF_A_STACK = 64, 4  # a stack's weight comes from memory
 
 
 class Strips(NamedTuple):
@@ -73,9 +73,10 @@ def _planes(image: Lines, strips: Strips, count: int, size: int) -> Tensor:
 def _products(
     planes: Tensor, kernels: Array, bias: Array | None, strips: Strips, image: Lines, size: int
 ) -> Tensor:
-    """The kernel stores its sums after each block of channels, so several pose as rows of one."""
+    """Several blocks of channels pose as rows of one."""
     (window, points), channels = strips, image.table.shape[1] * image.lanes
-    joined, wide = math.gcd(channels, _CHANNELS_AT_ONCE) // image.lanes, window.kernel_shape[1]
+    most = _BLOCKS_OF_A_STACK if size > 1 else _CHANNELS_AT_ONCE // image.lanes
+    joined, wide = packed.blocks_at_once(channels, image.lanes, most), window.kernel_shape[1]
     return packed.convolve(
         prim.reshape(planes, (planes.shape[0], -1, joined * size, image.width)),
         kernels.reshape(-1, channels // joined, joined, wide),

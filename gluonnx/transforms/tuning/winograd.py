@@ -13,6 +13,7 @@ from gluonnx.ir.types import Array
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.tuning.pixels import (
+    OUTSIDE,
     Grid,
     as_rows,
     grid_of,
@@ -77,10 +78,16 @@ def _tile_table(grid: Grid, tile: int, side: int, pads: tuple[int, ...] = (0, 0,
     return window_table(grid, window).reshape(side * side, -1)
 
 
-def transformed_patches(image: Tensor, tiling: Tiling, step: int = 1) -> Tensor:
-    """A `step` of -1 mirrors each square, which is to convolve with the mirrored kernel."""
-    table = _tile_table(grid_of(image), tiling.tile, tiling.patch, tiling.pads)
-    return along_both(from_values(tiling.patch).T[:, ::step], take(as_rows(image), table))
+def transformed_patches(image: Tensor, tiling: Tiling, step: int = 1, parts: int = 1) -> Tensor:
+    """[points, parts * tiles, channels of a part].
+
+    A `step` of -1 mirrors each square, which is to convolve with the mirrored kernel.
+    """
+    pixels = _tile_table(grid_of(image), tiling.tile, tiling.patch, tiling.pads)[:, None]
+    table = np.where(pixels == OUTSIDE, OUTSIDE, pixels * parts + np.arange(parts)[:, None])
+    rows = prim.reshape(image, (-1, sizes_of(image)[-1] // parts))
+    patches = take(rows, table.reshape(len(table), -1))
+    return along_both(from_values(tiling.patch).T[:, ::step], patches)
 
 
 def laid_out(tiles: Tensor, grid: Grid, tiling: Tiling) -> Tensor:
