@@ -30,16 +30,21 @@ known: dict[Hashable, Callable[..., Any]] = {}
 _counts: dict[Hashable, int] = {}
 
 
-def _quiet_runner() -> Callable[[Kernels, list[Array]], list[Array]]:
-    """`run(kernels, arrays)` with numpy's warnings off."""
+class _ErrorState:
+    """Stands in for a context with numpy 1, which keeps its warnings in the thread."""
+
+    def run(self, kernels: Kernels, arrays: list[Array]) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return kernels(arrays)
+
+
+def _quiet_contexts() -> Callable[[], Any]:
     with np.errstate(all="ignore"):
-        quiet = contextvars.copy_context()
-    if quiet.run(np.geterr) != np.geterr():  # numpy 2 keeps them in the context, which is cheaper
-        return lambda kernels, arrays: quiet.copy().run(kernels, arrays)
-    return lambda kernels, arrays: np.errstate(all="ignore")(kernels)(arrays)
+        context = contextvars.copy_context()
+    return context.copy if context.run(np.geterr) != np.geterr() else _ErrorState
 
 
-quietly = _quiet_runner()
+quiet = _quiet_contexts()  # `quiet().run(kernels, arrays)` has numpy's warnings off
 
 
 def learn(

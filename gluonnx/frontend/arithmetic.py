@@ -23,28 +23,30 @@ class Binary(NamedTuple):
     left_scalar: str
     numbers: Callable[[Any, Any], Any]
 
-    def __call__(self, call: Call, lhs: Any, rhs: Any, **options: Any) -> Any:
+    def __call__(self, call: Call, lhs: Any, rhs: Any) -> Any:
         if mode.trace is None and hasattr(rhs, "_storage") and hasattr(lhs, "_storage"):
-            return call(self.broadcasting, lhs, rhs, **options)
+            return call(self.broadcasting, lhs, rhs)
         if isinstance(rhs, NUMBERS):
             if isinstance(lhs, NUMBERS):
                 return self.numbers(lhs, rhs)
-            return call(self.right_scalar, lhs, scalar=plain_number(rhs), **options)
+            return call(self.right_scalar, lhs, scalar=plain_number(rhs))
         if isinstance(lhs, NUMBERS):
-            return call(self.left_scalar, rhs, scalar=plain_number(lhs), **options)
+            return call(self.left_scalar, rhs, scalar=plain_number(lhs))
         for x in (lhs, rhs):
             if not hasattr(x, "_as_array"):
                 raise ArgumentError(
                     f"cannot combine an array with a {type(x).__name__}; use mx.nd.array on it"
                 )
         if mode.trace is not None:
-            return call(self.broadcasting, lhs, rhs, _hint=self.elementwise, **options)
+            return call(self.broadcasting, lhs, rhs, _hint=self.elementwise)
         symbolic = hasattr(lhs, "list_outputs") and hasattr(rhs, "list_outputs")
-        return call(self.elementwise if symbolic else self.broadcasting, lhs, rhs, **options)
+        return call(self.elementwise if symbolic else self.broadcasting, lhs, rhs)
 
 
 def plain_number(value: Any) -> Any:
     """A scalar as an attribute takes it."""
+    if type(value) is float:
+        return value
     value = value.item() if isinstance(value, np.generic) else value
     return int(value) if isinstance(value, bool) else value
 

@@ -20,8 +20,10 @@ _OPERATOR_METHODS = """
 
 
 def _arithmetic(name: str, swap: bool = False) -> Callable[[Any, Any], Any]:
+    binary = BINARY[name].__call__  # which is faster to call than its object
+
     def method(self: Methods, other: Any) -> Any:
-        return self._binary(name, other, self) if swap else self._binary(name, self, other)
+        return binary(self._call, other, self) if swap else binary(self._call, self, other)
 
     return method
 

@@ -62,16 +62,22 @@ def call(op_name: str, /, *args: Any, **kwargs: Any) -> Any:
         return _run(op_name, args, kwargs, None)
 
 
-def _shortcut(kernels: shortcuts.Kernels, ctx: Any, cls: Any, shape_only: bool) -> Any:
+def _shortcut(kernels: shortcuts.Kernels, ctx: Any, cls: Any, shape_only: bool, usual: bool) -> Any:
+    """A `usual` operator has inputs and one output."""
+    quiet = shortcuts.quiet
+
+    def like_first(like: NDArray, data: list[Array]) -> NDArray:
+        return like._wrap(quiet().run(kernels, data)[0], like._ctx)
+
     def run(like: Any, data: list[Array]) -> Any:
-        results = shortcuts.quietly(kernels, data)
+        results = quiet().run(kernels, data)
         if shape_only:
             return results[0].shape
         place = like._ctx if ctx is None and like is not None else usable_context(ctx)
         wrap = (cls or (NDArray if like is None else type(like)))._wrap
         return wrap(results[0], place) if len(results) == 1 else [wrap(x, place) for x in results]
 
-    return run
+    return like_first if usual and ctx is None and cls is None and not shape_only else run
 
 
 def _run(op_name: str, args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> Any:
@@ -100,7 +106,8 @@ def _run(op_name: str, args: Sequence[Any], kwargs: dict[str, Any], key: Any) ->
         and all(x is given for x, given in zip(inputs, args))
         and (kernels := shortcuts.learn(key, op, attrs, tensors))
     ):
-        shortcuts.known[key] = _shortcut(kernels, ctx, cls, shape_only)
+        usual = bool(inputs) and len(results) == 1
+        shortcuts.known[key] = _shortcut(kernels, ctx, cls, shape_only, usual)
     if shape_only:
         return results[0].shape
     if op.aux or op.mutates:
