@@ -67,8 +67,8 @@ def unpack(image: Tensor, channels_last: bool = False) -> Tensor:
 def blocks_at_once(channels: int, lanes: int, most: int) -> int:
     """How many blocks of channels should pose as taps of one, up to a power of two.
 
-    The kernel stores its sums after each block, so one is too few. With many it reads the weight
-    in bursts, which the processor cannot fetch ahead.
+    The kernel stores its sums after each block, so joining spares stores. But with many it reads
+    the weight in bursts, which the processor cannot fetch ahead.
     """
     return math.gcd(channels // lanes, most)
 

@@ -23,7 +23,8 @@ from gluonnx.transforms.tuning.polynomials import evaluation, from_values, level
 
 _CACHED_WEIGHTS = 1 << 17  # so many stay near a core from one strip to the next
 _STACK_VALUES = 1 << 16  # of one point, which are read for each run of filters
-_CHANNELS_AT_ONCE, _BLOCKS_OF_A_STACK = 64, 4  # a stack's weight comes from memory
+_CHANNELS_AT_ONCE, _BLOCKS_OF_A_STACK = 64, 4
+_FEW_PIXELS = 32  # of a stack; with so few, fetching the weight takes as long as using it
 
 
 class Strips(NamedTuple):
@@ -48,6 +49,15 @@ def _stack_size(count: int, width: int, weight: Array, points: int) -> int:
     best = _STACK_VALUES / (width * weight.shape[1])
     sizes = (size for size in range(1, count + 1) if count % size == 0)
     return min(sizes, key=lambda size: max(size / best, best / size))
+
+
+def _blocks_at_once(kernels: Array, image: Lines, size: int) -> int:
+    """The more the convolution waits for memory, the shorter the runs in which it should read."""
+    if kernels.size <= _CACHED_WEIGHTS:
+        most = _CHANNELS_AT_ONCE // image.lanes
+    else:
+        most = 1 if size * image.width <= _FEW_PIXELS else _BLOCKS_OF_A_STACK
+    return packed.blocks_at_once(image.table.shape[1] * image.lanes, image.lanes, most)
 
 
 def _stacked(table: Array, size: int) -> Array:
@@ -75,8 +85,7 @@ def _products(
 ) -> Tensor:
     """Several blocks of channels pose as rows of one."""
     (window, points), channels = strips, image.table.shape[1] * image.lanes
-    most = _BLOCKS_OF_A_STACK if size > 1 else _CHANNELS_AT_ONCE // image.lanes
-    joined, wide = packed.blocks_at_once(channels, image.lanes, most), window.kernel_shape[1]
+    joined, wide = _blocks_at_once(kernels, image, size), window.kernel_shape[1]
     return packed.convolve(
         prim.reshape(planes, (planes.shape[0], -1, joined * size, image.width)),
         kernels.reshape(-1, channels // joined, joined, wide),
