@@ -29,8 +29,10 @@ def _arithmetic(name: str, swap: bool = False) -> Callable[[Any, Any], Any]:
 
 
 def _in_place(name: str) -> Callable[[Any, Any], Any]:
+    compute = _arithmetic(name)
+
     def method(self: Methods, other: Any) -> Any:
-        self._become(self._binary(name, self, other))
+        self._become(compute(self, other))
         return self
 
     return method
@@ -46,9 +48,6 @@ class Methods:
 
         def __getattr__(self, name: str) -> Any: ...
 
-    def _binary(self, name: str, lhs: Any, rhs: Any) -> Any:
-        return BINARY[name](self._call, lhs, rhs)
-
     __add__, __radd__, __iadd__ = _arithmetic("add"), _arithmetic("add", True), _in_place("add")
     __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", True)
     __mul__, __rmul__ = _arithmetic("multiply"), _arithmetic("multiply", True)
@@ -61,10 +60,10 @@ class Methods:
     __lt__, __le__ = _arithmetic("lesser"), _arithmetic("lesser_equal")
 
     def __eq__(self, other: object) -> Any:
-        return NotImplemented if other is None else self._binary("equal", self, other)
+        return NotImplemented if other is None else BINARY["equal"](self._call, self, other)
 
     def __ne__(self, other: object) -> Any:
-        return NotImplemented if other is None else self._binary("not_equal", self, other)
+        return NotImplemented if other is None else BINARY["not_equal"](self._call, self, other)
 
     __hash__ = object.__hash__
 

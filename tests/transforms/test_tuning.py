@@ -206,6 +206,7 @@ def test_wider_vectors_favour_the_method_that_moves_less():
 def test_a_small_deep_image_gets_few_points_since_each_is_a_weight_to_fetch():
     methods = [chosen(SAME, (1, 7, 7), 512, lanes) for lanes in (8, 16)]
     assert methods == [Strips(SAME, 6), Tiling(3, 2, SAME.pads)]
+    assert not isinstance(chosen(SAME, (1, 7, 7), 512, None), Strips)
 
 
 def network():

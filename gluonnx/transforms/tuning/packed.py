@@ -64,13 +64,13 @@ def unpack(image: Tensor, channels_last: bool = False) -> Tensor:
     return unpacking(image, channels=image.shape[1], channels_last=channels_last)
 
 
-def blocks_at_once(channels: int, lanes: int, most: int) -> int:
-    """How many blocks of channels should pose as taps of one, up to a power of two.
+def blocks_at_once(blocks: int, most: int) -> int:
+    """How many blocks of channels should pose as taps of one. `most` is a power of two.
 
     The kernel stores its sums after each block, so joining spares stores. But with many it reads
     the weight in bursts, which the processor cannot fetch ahead.
     """
-    return math.gcd(channels // lanes, most)
+    return math.gcd(blocks, most)
 
 
 def convolve(

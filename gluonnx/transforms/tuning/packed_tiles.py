@@ -59,7 +59,7 @@ def _by_conv(
     """Each point is a group, to which a part of a row of channels is a run of pixels of a block."""
     lanes, points, channels = filters.lanes, tiling.patch**2, sizes_of(weight)[1]
     powers, ones = evaluation(tiling.patch, tiling.kernel), level(tiling.patch, tiling.tile)
-    run = 1, packed.blocks_at_once(channels, lanes, _BLOCKS_AT_ONCE)
+    run = 1, packed.blocks_at_once(channels // lanes, _BLOCKS_AT_ONCE)
     depth = channels // run[1]
     values = filters.combined(np.kron(powers, powers), array_of(weight)).reshape(-1, depth, *run)
     shift = np.outer(np.kron(ones, ones), array_of(bias[0])) if bias else None

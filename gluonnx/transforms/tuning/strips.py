@@ -23,7 +23,7 @@ from gluonnx.transforms.tuning.polynomials import evaluation, from_values, level
 
 _CACHED_WEIGHTS = 1 << 17  # so many stay near a core from one strip to the next
 _STACK_VALUES = 1 << 16  # of one point, which are read for each run of filters
-_CHANNELS_AT_ONCE, _BLOCKS_OF_A_STACK = 64, 4
+_CHANNELS_IF_CACHED, _BLOCKS_IF_UNCACHED = 64, 4  # of the weight, read at once
 _FEW_PIXELS = 32  # of a stack; with so few, fetching the weight takes as long as using it
 
 
@@ -54,10 +54,10 @@ def _stack_size(count: int, width: int, weight: Array, points: int) -> int:
 def _blocks_at_once(kernels: Array, image: Lines, size: int) -> int:
     """The more the convolution waits for memory, the shorter the runs in which it should read."""
     if kernels.size <= _CACHED_WEIGHTS:
-        most = _CHANNELS_AT_ONCE // image.lanes
+        most = _CHANNELS_IF_CACHED // image.lanes
     else:
-        most = 1 if size * image.width <= _FEW_PIXELS else _BLOCKS_OF_A_STACK
-    return packed.blocks_at_once(image.table.shape[1] * image.lanes, image.lanes, most)
+        most = 1 if size * image.width <= _FEW_PIXELS else _BLOCKS_IF_UNCACHED
+    return packed.blocks_at_once(image.table.shape[1], most)
 
 
 def _stacked(table: Array, size: int) -> Array:
