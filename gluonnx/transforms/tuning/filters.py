@@ -10,6 +10,7 @@ import numpy as np
 from gluonnx.ir.types import FLOAT32, Array
 
 _CACHE_LINE = 64  # bytes
+_CACHED_VALUES = 1 << 15  # of a weight, which are reordered and used before the next are read
 
 
 def _aligned(shape: Sequence[int]) -> Array:
@@ -56,7 +57,12 @@ class Filters:
 
         def make() -> Array:
             blocks = weight.reshape(filters // lanes, lanes, channels // lanes, lanes, count, -1)
-            terms = blocks.transpose(4, 0, 2, 5, 3, 1).reshape(count, -1)
-            return np.matmul(factors.astype(FLOAT32), terms, out=_aligned((points, terms.shape[1])))
+            terms, rows = blocks.transpose(4, 0, 2, 5, 3, 1), factors.astype(FLOAT32)
+            out, width = _aligned((points, weight.size // count)), blocks[0].size // count
+            run = max(1, _CACHED_VALUES // blocks[0].size)
+            for start in range(0, len(blocks), run):
+                part = terms[:, start : start + run].reshape(count, -1)
+                np.matmul(rows, part, out=out[:, start * width : (start + run) * width])
+            return out
 
         return self.once(weight, (factors.shape, factors.tobytes()), make)
