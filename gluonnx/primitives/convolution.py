@@ -244,10 +244,18 @@ def _gathered(x: Tensor, window: Window, positions: Tensor) -> Tensor:
     return flat if window.is_pointwise else gather(flat, positions, axis=1)
 
 
+def _was_channels_last(x: Tensor) -> bool:
+    step = x.step
+    return bool(step and step.primitive.name == "Transpose" and step.attrs["perm"][1] == x.ndim - 1)
+
+
 def _batch_last_product(x: Tensor, grad: Tensor, window: Window, group: int) -> Tensor:
     filters, depth = grad.shape[1] // group, x.shape[1] // group * window.taps
     count = grad.shape[0] * product(grad.shape[2:])
     patches = _gathered(move_axis(x, 0, -1), window, window_positions(window, x.shape[2:]))
+    if group == 1 and _was_channels_last(grad):  # moving single values would take far longer
+        pixels = reshape(move_axis(move_axis(grad, 1, -1), 0, -2), (count, filters))
+        return gemm(pixels, reshape(patches, (depth, count)), transA=1, transB=1)
     rows = move_axis(grad, 0, -1)
     if group == 1:
         return gemm(reshape(rows, (filters, count)), reshape(patches, (depth, count)), transB=1)

@@ -14,6 +14,7 @@ from gluonnx.primitives.pooling import max_pool
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms import tuning
+from gluonnx.transforms.legalize import legalize
 from gluonnx.transforms.tuning import costs, layout, unfolded, winograd
 from gluonnx.transforms.tuning.slopes import with_cheap_slopes
 from gluonnx.transforms.tuning.strips import Strips
@@ -121,6 +122,34 @@ def test_layers_stay_channels_last(case):
     tuned = layout.channels_last(with_cheap_slopes(traced(function, arrays)), training=True)
     assert names(tuned)[-1] == "Transpose"
     assert_same(tuned, function, arrays, 2)
+
+
+def test_the_readers_of_an_image_share_one_transpose():
+    def function(x, y):
+        return (back_and_forth(x) + y) * y
+
+    arrays = arrays_of(IMAGE, IMAGE)
+    tuned = layout.channels_last(traced(function, arrays), training=True)
+    assert names(tuned).count("Transpose") == 3  # one for each input and one for the output
+    assert_same(tuned, function, arrays, 2)
+
+
+@pytest.mark.parametrize("group", [1, 2])
+@pytest.mark.parametrize(
+    "window",
+    [SAME, Window.of((1, 1)), Window.of((3, 2), (2, 1), (0, 1, 1, 0)), Window.of((3,), (2,))],
+)
+def test_the_weight_gradient_of_a_layer_that_is_read_channels_last(window, group):
+    def function(x, weight):
+        return prim.neg(prim.move_axis(conv(x, weight, window=window, group=group), 1, -1))
+
+    sizes = (7, 6)[: window.rank]
+    arrays = arrays_of((5, 2, *sizes), (4, 2 // group, *window.kernel_shape))
+    program = traced(function, arrays)
+    assert_same(program, function, arrays, 2)
+    steps = legalize(differentiated(program), exact=True).steps
+    products = [step.attrs.get("transA") for step in steps if step.primitive.name == "Gemm"]
+    assert products == ([1] if group == 1 else [])
 
 
 @pytest.mark.parametrize("kernel", [(2, 2), (3, 2), (1, 4)])

@@ -40,8 +40,16 @@ def _was_last(x: Tensor) -> bool:
     return transposes(x.step, FROM_NHWC) and is_image(x)
 
 
-def _last(x: Tensor) -> Tensor:
-    return prim.transpose(x, TO_NHWC) if x.ndim else x
+class _Moved:
+    """Gives a tensor channels-last. Its readers share one `Transpose`, forward and backward."""
+
+    def __init__(self) -> None:
+        self._made: dict[int, tuple[Tensor, Tensor]] = {}  # a kept tensor keeps its id
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if id(x) not in self._made:
+            self._made[id(x)] = x, prim.transpose(x, TO_NHWC) if x.ndim else x
+        return self._made[id(x)][1]
 
 
 def _is_elementwise(step: Step) -> bool:
@@ -50,31 +58,35 @@ def _is_elementwise(step: Step) -> bool:
 
 def channels_last(program: Program, training: bool, packer: Filters | None = None) -> Program:
     """With `training`, the cost of the gradient counts too."""
+    last = _Moved()
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
         if step.primitive.name == "Conv":
-            results = _convolution(training, packer, *inputs, **attrs)
+            results = _convolution(training, packer, last, *inputs, **attrs)
         else:
-            results = _follower(step, inputs, attrs) if any(map(_was_last, inputs)) else []
+            results = _follower(step, inputs, attrs, last) if any(map(_was_last, inputs)) else []
         return [prim.transpose(results[0], FROM_NHWC), *results[1:]] if results else None
 
     return program.rewrite(change)
 
 
-def _follower(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> list[Tensor]:
+def _follower(
+    step: Step, inputs: list[Tensor], attrs: dict[str, Any], last: _Moved
+) -> list[Tensor]:
     """The results of a step, the first of them channels-last; none if it has no such form."""
     if _is_elementwise(step) and all(x.ndim in (0, 4) and is_static(x.shape) for x in inputs):
-        return step.primitive.apply([*map(_last, inputs)], attrs)
+        return step.primitive.apply([*map(last, inputs)], attrs)
     if step.primitive.name == "BatchNormalization":
-        return [batch_norm.by_given_statistics(_last(inputs[0]), *inputs[1:], **attrs)]
+        return [batch_norm.by_given_statistics(last(inputs[0]), *inputs[1:], **attrs)]
     if step.primitive.name == "BatchNormalizationTraining":
-        return batch_norm.by_own_statistics(_last(inputs[0]), *inputs[1:], **attrs)
+        return batch_norm.by_own_statistics(last(inputs[0]), *inputs[1:], **attrs)
     return []
 
 
 def _convolution(
     training: bool,
     packer: Filters | None,
+    last: _Moved,
     x: Tensor,
     weight: Tensor,
     *bias: Tensor,
@@ -83,7 +95,7 @@ def _convolution(
 ) -> list[Tensor]:
     if not is_image(x) or not has_values(weight):
         return []
-    image, window, (filters, channels) = _last(x), Window(**attrs), sizes_of(weight)[:2]
+    image, window, (filters, channels) = last(x), Window(**attrs), sizes_of(weight)[:2]
     frozen = weight.array is not None and not training
     lanes = (
         packer.lanes if packer and all(each.array is not None for each in (weight, *bias)) else None
