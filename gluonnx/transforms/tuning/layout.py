@@ -6,8 +6,9 @@ it can work channels-last too, so the transposes remain only at the ends of a st
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gluonnx import primitives as prim
@@ -40,16 +41,8 @@ def _was_last(x: Tensor) -> bool:
     return transposes(x.step, FROM_NHWC) and is_image(x)
 
 
-class _Moved:
-    """Gives a tensor channels-last. Its readers share one `Transpose`, forward and backward."""
-
-    def __init__(self) -> None:
-        self._made: dict[int, tuple[Tensor, Tensor]] = {}  # a kept tensor keeps its id
-
-    def __call__(self, x: Tensor) -> Tensor:
-        if id(x) not in self._made:
-            self._made[id(x)] = x, prim.transpose(x, TO_NHWC) if x.ndim else x
-        return self._made[id(x)][1]
+def _last(x: Tensor) -> Tensor:
+    return prim.transpose(x, TO_NHWC) if x.ndim else x
 
 
 def _is_elementwise(step: Step) -> bool:
@@ -58,7 +51,7 @@ def _is_elementwise(step: Step) -> bool:
 
 def channels_last(program: Program, training: bool, packer: Filters | None = None) -> Program:
     """With `training`, the cost of the gradient counts too."""
-    last = _Moved()
+    last = functools.cache(_last)  # readers share one `Transpose`, forward and backward
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
         if step.primitive.name == "Conv":
@@ -71,7 +64,7 @@ def channels_last(program: Program, training: bool, packer: Filters | None = Non
 
 
 def _follower(
-    step: Step, inputs: list[Tensor], attrs: dict[str, Any], last: _Moved
+    step: Step, inputs: list[Tensor], attrs: dict[str, Any], last: Callable[[Tensor], Tensor]
 ) -> list[Tensor]:
     """The results of a step, the first of them channels-last; none if it has no such form."""
     if _is_elementwise(step) and all(x.ndim in (0, 4) and is_static(x.shape) for x in inputs):
@@ -86,7 +79,7 @@ def _follower(
 def _convolution(
     training: bool,
     packer: Filters | None,
-    last: _Moved,
+    last: Callable[[Tensor], Tensor],
     x: Tensor,
     weight: Tensor,
     *bias: Tensor,
