@@ -78,13 +78,16 @@ class KVStore(KVStoreBase):
                 raise MXNetError(f"key {name!r} is already initialized; push to change its value")
             if self._values and isinstance(name, str) != isinstance(next(iter(self._values)), str):
                 raise MXNetError(f"key {name!r} mixes int and str keys; use one kind")
-            self._values[name] = first._wrap(self._from_first(first.asnumpy()), first.context)
+            values = self._from_first(first.asnumpy())
+            self._values[name] = first._wrap(values, first.context)._stored_as(first.stype)
 
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sum the copies, and store the sum or, with an optimizer, update by it."""
         for name, arrays in _grouped(key, value).items():
             stored = self._stored(name, arrays)
             total = stored._wrap(self._summed(name, arrays), stored.context)
+            if len({x.stype for x in arrays}) == 1:
+                total._stored_as(arrays[0].stype)  # which tells a lazy optimizer to skip rows
             if self._updater is None:
                 self._values[name] = total
             else:

@@ -187,6 +187,8 @@ class Ftrl(InPlace):
 class AdaGrad(InPlace):
     """Divides each gradient by the root of the sum of its squares so far, plus `eps`."""
 
+    lazy_update = True
+
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.float_stable_eps = eps

@@ -115,6 +115,8 @@ class LBSGD(_Descent):
     or `sqrt`. The strategy `lars` instead scales it by each layer's norms. `num_epochs` is unused.
     """
 
+    lazy_update = True
+
     def __init__(
         self,
         momentum: float = 0.0,
@@ -161,7 +163,8 @@ class LBSGD(_Descent):
         if count % self.batch_scale:
             self._sums[key] = total
             return
-        pair = weight, NDArray._wrap(np.asarray(total / self.batch_scale), grad.context)
+        mean = NDArray._wrap(np.asarray(total / self.batch_scale), grad.context)
+        pair = weight, mean._stored_as(grad.stype)
         rates = rates._replace(lr=rates.lr * self._boost(count, pair, rates.wd))
         super()._move(index, pair, state, rates)
 
