@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from gluonnx.base import ArgumentError, MXNetError
 from gluonnx.converters.files import PathLike, naming
 from gluonnx.gluon.parameter import Parameter
 from gluonnx.gluon.parameter_dict import ParameterDict
+from gluonnx.kvstore import policy
 from gluonnx.kvstore.mpi import MPIStore
 from gluonnx.optimizer import Optimizer, Updater, create, state_file
 from gluonnx.optimizer.base import TrainingError
@@ -52,10 +52,8 @@ class Trainer:
             raise ArgumentError("optimizer_params goes with an optimizer's name, not an instance")
         self._optimizer, self._scale = optimizer, optimizer.rescale_grad
         self._updaters = [Updater(optimizer) for _ in self._contexts]
-        self._store: Any = stores.create(kvstore) if isinstance(kvstore, str) else kvstore
-        if not isinstance(self._store, stores.KVStoreBase | None):
-            raise ArgumentError(f"kvstore must be a store, its kind or None, not {kvstore!r:.80}")
-        self._store_settings = isinstance(kvstore, str), compression_params, update_on_kvstore
+        self._store = policy.resolve(kvstore)
+        self._store_settings = kvstore, compression_params, update_on_kvstore
         self._update_on_kvstore: bool | None = None
         self._stepped: set[Parameter] = set()  # those that the store has updated
         self._summing: list[tuple[int, Parameter]] = []
@@ -104,23 +102,18 @@ class Trainer:
     def _init_kvstore(self) -> None:
         if self._kv_initialized:
             return
-        store, (by_name, compression, on_store) = self._store, self._store_settings
+        store, (given, compression, on_store) = self._store, self._store_settings
         dense = all(param._stype == "default" for param in self._params)
-        alone = by_name and dense and type(store) is stores.KVStore and len(self._contexts) < 2
-        if store is None or alone:
+        if store is None or (dense and policy.is_idle(given, len(self._contexts))):
             self._kv_initialized, self._params_to_init, self._update_on_kvstore = True, [], None
             return
-        capable = store.is_capable(stores.KVStoreBase.OPTIMIZER)
-        if on_store and not capable:
-            raise ArgumentError(
-                f"{type(store).__name__} cannot update; set update_on_kvstore=False"
-            )
-        if compression:
-            store.set_gradient_compression(compression)
+        if on_store is None and not (
+            dense and all(x._grad_stype == "default" for x in self._params)
+        ):
+            wanted = not dense or isinstance(store, MPIStore)
+            on_store = wanted and store.is_capable(store.OPTIMIZER)
+        self._update_on_kvstore = policy.configure(store, compression, on_store)
         self._kvstore, self._kv_initialized = store, True
-        if on_store is None:
-            on_store = capable and self._store_updates_by_default()
-        self._update_on_kvstore = bool(on_store)
         if self._updates_elsewhere():
             store.set_optimizer(self._optimizer)
 
@@ -128,20 +121,10 @@ class Trainer:
         self._broadcast(self._params_to_init)
         self._params_to_init = [param for param in self._params_to_init if param._data is None]
 
-    def _store_updates_by_default(self) -> bool:
-        if any(param._stype != "default" for param in self._params):
-            return True
-        if any(param._grad_stype != "default" for param in self._params):
-            return isinstance(self._kvstore, MPIStore)
-        return os.environ.get("MXNET_UPDATE_ON_KVSTORE") != "0"
-
     def _broadcast(self, params: Sequence[Parameter]) -> None:
-        """Give every copy the value of the first worker's first, where the shape is known."""
         for index, param in enumerate(self._params):
             if param._data is not None and param in params:
-                if isinstance(self._kvstore, stores.KVStore):
-                    self._kvstore._values.pop(index, None)
-                self._kvstore.broadcast(index, param._data[0], param.list_data())
+                policy.broadcast(self._kvstore, index, param.list_data())
 
     def _prepare(self) -> list[tuple[int, Parameter]]:
         """Catch up with changes to the parameters, and list those that have gradients."""
@@ -224,17 +207,12 @@ class Trainer:
         if isinstance(self._kvstore, stores.KVStore):  # another Trainer may share the store
             self._kvstore._set_updater(self._updaters[0] if self._update_on_kvstore else None)
         for index, param in self._summing:
-            copies = param.list_data()
-            if isinstance(self._kvstore, stores.KVStore):
-                # The store works on the parameter itself, so it never holds an outdated value.
-                self._kvstore._values[index] = copies[0]
-            if self._update_on_kvstore:
-                self._kvstore.pushpull(index, param.list_grad(), out=copies, priority=-index)
+            weights, updates = param.list_data(), bool(self._update_on_kvstore)
+            policy.pushpull(self._kvstore, index, weights, param.list_grad(), updates)
+            if updates:
                 self._stepped.add(param)
-                for weight in copies:
+                for weight in weights:
                     weight._fresh_grad = False
-            else:
-                self._kvstore.pushpull(index, param.list_grad(), priority=-index)
 
     def _update(self, trained: list[tuple[int, Parameter]]) -> None:
         for position, updater in enumerate(self._updaters):

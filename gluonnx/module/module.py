@@ -290,8 +290,6 @@ class Module(BaseModule):
         self._exec_group.set_params(args, aux)
         self._sync_params_from_devices()
         self.params_initialized = True
-        if self._updating is not None:
-            self._updating.refresh_store(self._exec_group)
 
     # The optimizer
 

@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 import copy
-import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from gluonnx import kvstore as kv
 from gluonnx import optimizer as opt
 from gluonnx.base import ArgumentError
 from gluonnx.converters.files import PathLike
+from gluonnx.kvstore import policy
 from gluonnx.module.executor_group import DataParallelExecutorGroup
 from gluonnx.optimizer import state_file
-
-
-def _store_for(kvstore: Any, contexts: int) -> Any:
-    if isinstance(kvstore, str):
-        return kv.create(kvstore) if contexts > 1 or "dist" in kvstore else None
-    if not isinstance(kvstore, kv.KVStoreBase | None):
-        raise ArgumentError(f"kvstore must be a name, a KVStore or None, not {kvstore!r:.60}")
-    return kvstore
 
 
 class Updating:
@@ -40,22 +31,16 @@ class Updating:
     ) -> None:
         self._copies = len(group.contexts)
         self._positions = {name: i for i, name in enumerate(group.param_names)}
-        self.store = _store_for(kvstore, self._copies)
-        self.in_store = bool(
-            self.store is not None
-            and int(os.environ.get("MXNET_UPDATE_ON_KVSTORE", 1))
-            and self.store.is_capable(kv.KVStoreBase.OPTIMIZER)
-        )
+        self.store: Any = None if policy.is_idle(kvstore, self._copies) else policy.resolve(kvstore)
+        self.in_store = self.store is not None and policy.configure(self.store, compression)
         self.optimizer = self._made(group, optimizer, dict(settings))
         self.updater: Any = None if self.in_store else opt.get_updater(self.optimizer)
         if self.store is None:
             return
-        if compression:
-            self.store.set_gradient_compression(compression)
         if self.in_store:
             self.store.set_optimizer(self.optimizer)
         for name, weights in zip(group.param_names, group.param_arrays):
-            self.store.broadcast(name, weights[0], weights)
+            policy.broadcast(self.store, name, weights)
 
     def _made(
         self, group: DataParallelExecutorGroup, optimizer: Any, settings: dict[str, Any]
@@ -85,7 +70,7 @@ class Updating:
                 continue
             self._adopt_state(name)
             if self.store is not None:
-                self.store.pushpull(name, grads, out=weights if self.in_store else grads)
+                policy.pushpull(self.store, name, weights, grads, self.in_store)
             for own, *job in zip(jobs, self._indexes(name), grads, weights):
                 own.append(tuple(job))
         if not self.in_store:
@@ -106,12 +91,6 @@ class Updating:
         states = getattr(getattr(self.store, "_updater", None), "states", {})
         if self._positions[name] in states:
             states[name] = states.pop(self._positions[name])
-
-    def refresh_store(self, group: DataParallelExecutorGroup) -> None:
-        """After the parameters have been set, make the store go on from their new values."""
-        if self.in_store and isinstance(self.store, kv.KVStore):
-            for name, weights in zip(group.param_names, group.param_arrays):
-                weights[0].copyto(self.store._stored(name, weights))
 
     def save(self, path: PathLike) -> None:
         if self.in_store:
