@@ -197,7 +197,7 @@ def pack_img(header: Sequence[Any], img: Array, quality: int = 95, img_fmt: str 
     """
     from gluonnx.image import codec  # which imports this module
 
-    return pack(header, codec.encode(codec.swap_red_and_blue(np.asarray(img)), img_fmt, quality))
+    return pack(header, codec.encode(np.asarray(img), img_fmt, quality))
 
 
 def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, Array]:
@@ -205,5 +205,4 @@ def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, Array]:
     from gluonnx.image import codec
 
     header, body = unpack(s)
-    pixels = codec.swap_red_and_blue(codec.decode(body, iscolor, upright=iscolor >= 0))
-    return header, pixels[..., 0] if pixels.shape[2] == 1 else pixels
+    return header, codec.decode(body, iscolor)

@@ -1,4 +1,4 @@
-"""Record the programs of tools/recording/data from real MXNet. They need Pillow beside it.
+"""Record the programs of tools/recording/data from real MXNet. They need Pillow and OpenCV.
 
 MXNET_PYTHON tools/record_data.py
 

@@ -1,4 +1,4 @@
-"""`mx.image`: reading, resizing and augmenting images, with Pillow in place of OpenCV."""
+"""`mx.image`: reading, resizing and augmenting images."""
 
 from gluonnx.image import detection, image
 from gluonnx.image import detection as det

@@ -15,7 +15,8 @@ from gluonnx import ndarray as nd
 from gluonnx import primitives as prim
 from gluonnx.base import ArgumentError, DTypeError, ShapeError, listed
 from gluonnx.image.loading import delivered
-from gluonnx.ir.types import Array
+from gluonnx.image.opencv import opencv
+from gluonnx.ir.types import FLOAT32, FLOAT64, UINT8, Array
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.image import resize as resizing
 from gluonnx.primitives.program import array_of
@@ -58,7 +59,15 @@ def resized(pixels: Array, width: int, height: int, interp: int) -> Array:
     """`imresize` on numpy arrays."""
     method = _get_interp_method(interp, (*pixels.shape[:2], height, width))
     size = int(width), int(height)
-    return np.array(array_of(resizing.resize(prim.constant(pixels), size=size, interp=method)))
+    if pixels.dtype not in (UINT8, FLOAT32, FLOAT64) or pixels.shape[2] > 4:
+        # OpenCV takes these with some methods only. The operator computes the same for all.
+        return np.array(array_of(resizing.resize(prim.constant(pixels), size=size, interp=method)))
+    if min(size) < 1 or not pixels.size:
+        raise ArgumentError(
+            f"cannot resize an image of shape {pixels.shape} to the size {size}; both need pixels"
+        )
+    with opencv(f"resize the image to {size}", "choose a smaller size") as cv2:
+        return np.atleast_3d(cv2.resize(pixels, size, interpolation=method))
 
 
 def imresize(

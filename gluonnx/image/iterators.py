@@ -18,6 +18,7 @@ from gluonnx.image import codec
 from gluonnx.image.augmenters import CreateAugmenter, statistic
 from gluonnx.image.box_augmenters import CreateDetAugmenter
 from gluonnx.image.loading import delivered, imdecode
+from gluonnx.image.opencv import opencv
 from gluonnx.io.base import DataBatch, DataIter, check_last_batch, check_part
 from gluonnx.io.formats import read_image_list
 from gluonnx.ir.types import Array
@@ -380,19 +381,20 @@ class ImageDetIter(ImageIter):
         for image, objects in self._samples():
             pixels = image.asnumpy() * (1 if std is None else std) + (0 if mean is None else mean)
             pixels = (pixels.clip(0, 255) if clip else pixels).astype(np.uint8)
-            yield codec.swap_red_and_blue(
-                _drawn(pixels, objects, color, thickness, id2labels or {})
-            )
+            pixels = np.ascontiguousarray(pixels)
+            _draw_boxes(pixels, objects, color, thickness, id2labels or {})
+            yield codec.swap_red_and_blue(pixels)
 
 
-def _drawn(pixels: Array, objects: Array, color: Any, width: int, names: dict[int, str]) -> Array:
-    PIL = codec.pillow()
-    picture = PIL.Image.fromarray(pixels)
-    pen = PIL.ImageDraw.Draw(picture)
-    for row in objects[objects[:, 1] >= 0]:
-        box = (row[1:5] * (picture.size * 2)).astype(int).tolist()
-        outline = tuple(map(int, color or np.random.randint(0, 256, 3)))
-        pen.rectangle(box, outline=outline, width=width)
-        if int(row[0]) in names:
-            pen.text((box[0] + 5, box[1] + 5), names[int(row[0])], fill="white")
-    return np.asarray(picture)
+def _draw_boxes(
+    pixels: Array, objects: Array, color: Sequence[int] | None, width: int, names: dict[int, str]
+) -> None:
+    with opencv("draw the boxes", "check color, thickness and id2labels") as cv2:
+        font = cv2.FONT_HERSHEY_SIMPLEX, 0.5
+        for row in objects[objects[:, 1] >= 0]:
+            left, top, right, bottom = (row[1:5] * (pixels.shape[1::-1] * 2)).astype(int).tolist()
+            outline = tuple(map(int, color or np.random.randint(0, 256, 3)))
+            cv2.rectangle(pixels, (left, top), (right, bottom), outline, width)
+            if name := names.get(int(row[0])):
+                (_, height), _ = cv2.getTextSize(name, *font, 2)
+                cv2.putText(pixels, name, (left + 5, top + height + 5), *font, (255, 255, 255), 2)

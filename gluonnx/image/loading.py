@@ -30,6 +30,8 @@ def imdecode(
 ) -> Any:
     """The bytes of an image file as a uint8 array of (height, width, channels).
 
+    The image is turned as its Exif orientation says.
+
     Args:
         flag: 1 for three channels, 0 for one of grey.
         to_rgb: whether red comes first; otherwise blue does.
@@ -40,8 +42,9 @@ def imdecode(
         raise ArgumentError(f"buf must be bytes or an array of them, not {type(buf).__name__}")
     if flag not in (0, 1):
         raise ArgumentError(f"flag is {flag!r}, but must be 1 for colour or 0 for grey")
-    pixels = codec.decode(buf.tobytes() if isinstance(buf, np.ndarray) else bytes(buf), flag)
-    return delivered(pixels if to_rgb else codec.swap_red_and_blue(pixels), out=out)
+    data = buf.tobytes() if isinstance(buf, np.ndarray) else bytes(buf)
+    pixels = np.atleast_3d(codec.decode(data, int(flag)))
+    return delivered(codec.swap_red_and_blue(pixels) if to_rgb else pixels, out=out)
 
 
 def imread(

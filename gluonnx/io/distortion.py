@@ -9,15 +9,15 @@ import numpy as np
 from numpy.random import Generator
 
 from gluonnx.base import ArgumentError
-from gluonnx.image import codec, geometry
+from gluonnx.image import geometry
 from gluonnx.image.augmenters import luma
+from gluonnx.image.opencv import opencv
 from gluonnx.ir.types import Array
 from gluonnx.ops.attributes import Ints
 from gluonnx.ops.image.color import PRINCIPAL_COLOURS, PRINCIPAL_WEIGHTS
-from gluonnx.ops.image.resize import LINEAR, NEAREST
 
 _UNLIMITED = 1e10
-_MARGIN = 2  # as far as cubic interpolation reads beyond the edge
+_HLS_LIMITS = 180, 255, 255
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +78,7 @@ class Distortion:
         if self._warps():
             pixels = self._warped(pixels, rng)
         if self.pad > 0:
-            pixels = self._framed(pixels, self.pad)
+            pixels = self._padded(pixels)
         return self._recoloured(self._cropped(pixels, rng), rng)
 
     def _method(self, rng: Generator) -> int:
@@ -89,9 +89,16 @@ class Distortion:
             return pixels
         return geometry.resized(pixels, width, height, self._method(rng))
 
-    def _framed(self, pixels: Array, width: int) -> Array:
-        fill = min(max(self.fill_value, 0), 255)
-        return np.pad(pixels, ((width, width), (width, width), (0, 0)), constant_values=fill)
+    @property
+    def _fill(self) -> tuple[int, ...]:
+        """The colour around the image, which is transparent if there is an alpha channel."""
+        return self.fill_value, self.fill_value, self.fill_value, 0
+
+    def _padded(self, pixels: Array) -> Array:
+        with opencv("pad the image", "choose a smaller pad") as cv2:
+            widths = [self.pad] * 4
+            padded = cv2.copyMakeBorder(pixels, *widths, cv2.BORDER_CONSTANT, value=self._fill)
+        return np.atleast_3d(padded)
 
     def _ratios(self) -> tuple[float, float]:
         if self.min_aspect_ratio is None:
@@ -124,21 +131,12 @@ class Distortion:
         forward = stretch @ np.array([[cos, sin], [-sin, cos]])
         old = np.array(pixels.shape[1::-1])
         new = np.clip(scale * old, self.min_img_size, self.max_img_size)
-        back = np.linalg.inv(forward)
-        # Pillow measures from the corner of a pixel, and OpenCV from its middle.
-        shift = old / 2 - back @ (new / 2 + 0.5) + 0.5 + _MARGIN
-        size = tuple(np.maximum(new, 1).astype(int).tolist())
-        Image = codec.pillow().Image
-        filters = {NEAREST: Image.NEAREST, LINEAR: Image.BILINEAR, 3: Image.BILINEAR}
-        method = filters.get(self._method(rng), Image.BICUBIC)
-        matrix = np.column_stack([back, shift]).ravel().tolist()
-        framed = self._framed(pixels, _MARGIN)
-        fill = float(framed[0, 0, 0])
-        channels = [
-            Image.fromarray(channel).transform(size, Image.AFFINE, matrix, method, fillcolor=fill)
-            for channel in np.moveaxis(framed, 2, 0).astype(np.float32)
-        ]
-        return codec.to_bytes(np.stack(channels, axis=2))
+        matrix = np.column_stack([forward, (new - forward @ old) / 2]).astype(np.float32)
+        size = np.maximum(new, 1).astype(int).tolist()
+        method = geometry._get_interp_method(self._method(rng), (*old, *size))
+        with opencv(f"warp the image to {size}", "set resize or max_img_size") as cv2:
+            warped = cv2.warpAffine(pixels, matrix, size, flags=method, borderValue=self._fill)
+        return np.atleast_3d(warped)
 
     def _random_part(self, height: int, width: int, rng: Generator) -> tuple[int, int] | None:
         """The height and width of a part to be resized, if the settings ask for one."""
@@ -185,14 +183,14 @@ class Distortion:
         for spread, grey in (jitters[i] for i in rng.permutation(len(jitters))):
             if spread > 0:
                 factor = 1 + _within(spread, rng)
-                colour = codec.to_bytes(colour * factor + grey(colour) * (1 - factor))
+                colour = _to_bytes(colour * factor + grey(colour) * (1 - factor))
         if any(spreads := (self.random_h, self.random_l, self.random_s)):
             # A sum of two draws, so that small shifts are likelier than large ones.
             shifts = [int((_within(x, rng) + 4 * _within(x, rng)) / 5) for x in spreads]
             colour = _shifted_in_hls(colour, np.array(shifts))
         if self.pca_noise > 0:
             weights = rng.normal(0, self.pca_noise, 3) * PRINCIPAL_WEIGHTS
-            colour = codec.to_bytes(colour + np.array(PRINCIPAL_COLOURS) @ weights)
+            colour = _to_bytes(colour + np.array(PRINCIPAL_COLOURS) @ weights)
         return np.concatenate([colour, pixels[..., 3:]], axis=2)
 
 
@@ -204,16 +202,12 @@ def _within(spread: float, rng: Generator) -> float:
     return _between(-spread, spread, rng)
 
 
+def _to_bytes(pixels: Array) -> Array:
+    return np.clip(np.rint(pixels), 0, 255).astype(np.uint8)
+
+
 def _shifted_in_hls(pixels: Array, shifts: Array) -> Array:
-    """Add to hue, lightness and saturation, on OpenCV's scales of 180, 255 and 255."""
-    red, green, blue = rgb = np.moveaxis(pixels, 2, 0) / np.float32(255)
-    high, low = rgb.max(axis=0), rgb.min(axis=0)
-    chroma, tiny = high - low, np.float32(1e-9)
-    turns = [green - blue, 2 * chroma + blue - red]
-    hue = np.select([high == red, high == green], turns, 4 * chroma + red - green) / (chroma + tiny)
-    hue = np.clip(hue % 6 + shifts[0] / 30, 0, 6)
-    saturation = np.clip(chroma / (1 - abs(high + low - 1) + tiny) + shifts[2] / 255, 0, 1)
-    lightness = np.clip((high + low) / 2 + shifts[1] / 255, 0, 1)[..., None]
-    phase = (2 * hue[..., None] + [0, 8, 4]) % 12
-    reach = saturation[..., None] * np.minimum(lightness, 1 - lightness)
-    return codec.to_bytes(255 * (lightness - reach * np.minimum(phase - 3, 9 - phase).clip(-1, 1)))
+    """Add to hue, lightness and saturation, which stop at the ends of their scales."""
+    with opencv("recolour the image", "leave out random_h, random_s and random_l") as cv2:
+        shifted = np.clip(cv2.cvtColor(pixels, cv2.COLOR_RGB2HLS) + shifts, 0, _HLS_LIMITS)
+        return cv2.cvtColor(shifted.astype(np.uint8), cv2.COLOR_HLS2RGB)

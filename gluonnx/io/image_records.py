@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from gluonnx import recordio
-from gluonnx.base import ArgumentError, MXNetError, ShapeError, located
+from gluonnx.base import ArgumentError, DTypeError, MXNetError, ShapeError, located
 from gluonnx.converters.files import naming, shown
 from gluonnx.converters.params import read_params, write_params
 from gluonnx.converters.records import RecordReader, read_index
@@ -62,6 +62,19 @@ class _Settings(Distortion):
     device_id: Hint[int] = 0
     prefetch_buffer: Hint[int] = 4
     ctx: Device = "gpu"
+
+
+def _decoded(body: bytes, channels: int) -> Array:
+    """An image of so many channels as uint8, with red first."""
+    flag = {1: codec.GREY, 3: codec.COLOUR, 4: codec.UNCHANGED}[channels]
+    pixels = np.atleast_3d(codec.decode(body, flag))
+    if pixels.shape[2] != channels:
+        raise ShapeError(f"the image has {pixels.shape[2]} channels; change data_shape")
+    if pixels.dtype == np.uint16:
+        pixels = (pixels >> 8).astype(UINT8)
+    if pixels.dtype != UINT8:
+        raise DTypeError(f"the image has {pixels.dtype} pixels; store it with 8 or 16 bits")
+    return codec.swap_red_and_blue(pixels)
 
 
 class _ImageRecords:
@@ -132,10 +145,7 @@ class _ImageRecords:
         record, _ = reader.read(place)
         try:
             header, body = recordio.unpack(record)
-            pixels = codec.decode(body, {1: 0, 3: 1, 4: -1}[channels])
-            if pixels.shape[2] != channels:
-                raise ShapeError(f"the image has {pixels.shape[2]} channels; change data_shape")
-            pixels = self._settings.distorted(pixels, rng)
+            pixels = self._settings.distorted(_decoded(body, channels), rng)
             return header.id, pixels.transpose(2, 0, 1), self._label(header)
         except MXNetError as error:
             raise located(error, f"{shown(reader.path)}, the record at byte {place}") from None

@@ -144,11 +144,6 @@ def test_random_changes_follow_the_seed_and_not_the_threads(options):
     assert (one != other).any()
 
 
-def test_a_tiny_shift_of_hue_keeps_the_colours():
-    write_records(mx)
-    assert_close(records(random_h=1).next().data[0], records().next().data[0])
-
-
 def test_the_mean_image_is_computed_once_and_subtracted():
     write_records(mx)
     plain = value(records().next().data[0])

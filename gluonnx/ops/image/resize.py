@@ -170,7 +170,10 @@ def resize(data: Tensor, *, size: Sizes = (), keep_ratio: bool = False, interp: 
     taps = [*map(method, old, new)]
     if data.dtype == UINT8 and method in (_linear, _growing_area):
         return _blend_bytes(data, *taps)
-    if data.dtype == UINT8 and method is not _shrinking_area:
+    if data.dtype == UINT8 and method is _lanczos:  # which OpenCV sums exactly, rounding halves up
+        exact = _blend(prim.cast(data, FLOAT64), *map(_in_fixed_point, taps))
+        result = prim.floor(exact / _ONE**2 + 0.5)
+    elif data.dtype == UINT8 and method is not _shrinking_area:
         result = _blend(data, *map(_in_fixed_point, taps)) / _ONE**2
     else:
         result = _blend(data, *taps)

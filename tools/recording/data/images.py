@@ -1,17 +1,16 @@
-"""Programs on images. Rounding may differ from OpenCV's by a level, which the tolerances allow."""
+"""Programs on images. Pillow makes the files, so that they do not depend on OpenCV's version."""
 
 from __future__ import annotations
 
+import functools
 import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from .program import each, passes, plain, recorded
-
-LEVEL = 1.01
 
 
 def picture(seed: int = 0, height: int = 7, width: int = 9) -> Any:
@@ -44,7 +43,6 @@ def write_records(mx: Any, label: Any = float, count: int = 5) -> None:
 @recorded(
     *({"kind": "PNG", "mode": mode} for mode in ("RGB", "RGBA", "L", "LA", "P", "1")),
     *({"kind": "JPEG", "mode": mode} for mode in ("RGB", "L")),
-    tolerance=LEVEL,
 )
 def decoded(mx: Any, kind: str, mode: str) -> Any:
     data = encoded(picture(0, 3, 5), kind, mode)
@@ -53,15 +51,78 @@ def decoded(mx: Any, kind: str, mode: str) -> Any:
     ]
 
 
-@recorded(tolerance=LEVEL)
-def decoded_with_orientation(mx: Any) -> Any:
+def photo(orientation: int, mode: str = "RGB") -> bytes:
+    """A JPEG as cameras write it, with an Exif segment in place of the JFIF one."""
     exif = Image.Exif()
-    exif[0x0112] = 6
-    Path("a.jpg").write_bytes(data := encoded(picture(0, 3, 5), "JPEG", exif=exif))
-    return mx.image.imdecode(data), mx.image.imread("a.jpg")
+    exif[0x0112] = orientation
+    data = encoded(picture(0, 4, 6), "JPEG", mode, exif=exif)
+    return data[:2] + data[data.index(b"\xff\xe1") :]
 
 
-@recorded(*each("interp", 0, 1, 2, 3, 4, 9, 10), tolerance=LEVEL)
+def annotated() -> bytes:
+    text = PngImagePlugin.PngInfo()
+    text.add_text("history", "x" * 3_000_000, zip=True)
+    return encoded(picture(0, 4, 6), pnginfo=text)
+
+
+def deep() -> bytes:
+    return encoded(picture(0, 4, 6)[..., 0].astype(np.uint16) * 250, mode="I;16")
+
+
+FILES = {
+    **{f"orientation{i}": functools.partial(photo, i) for i in range(1, 9)},
+    "grey": lambda: photo(6, "L"),
+    "cmyk": lambda: photo(6, "CMYK"),
+    "text": annotated,
+    "16bits": deep,
+    "alpha": lambda: encoded(np.dstack([picture(0, 4, 6), picture(1, 4, 6)[..., 0]]), mode="RGBA"),
+    "palette": lambda: encoded(picture(0, 4, 6), mode="P", transparency=3),
+    "bmp": lambda: encoded(picture(0, 4, 6), "BMP"),
+    "tiff": lambda: encoded(picture(0, 4, 6), "TIFF"),
+}
+
+
+@recorded(*each("kind", *FILES))
+def read_by_every_route(mx: Any, kind: str) -> Any:
+    path = Path("köln/東京/é.jpg")
+    path.parent.mkdir(parents=True)
+    path.write_bytes(data := FILES[kind]())
+    writer = mx.recordio.MXIndexedRecordIO("a.idx", "a.rec", "w")
+    writer.write_idx(0, record := mx.recordio.pack((0, 0, 0, 0), data))
+    writer.close()
+    vision, options = mx.gluon.data.vision, {"path_imgrec": "a.rec", "batch_size": 1}
+    return [
+        [mx.image.imdecode(data, flag=flag) for flag in (0, 1)],
+        mx.image.imread(str(path)),
+        [mx.recordio.unpack_img(record, flag)[1] for flag in (-1, 0, 1)],
+        [mx.io.ImageRecordIter(data_shape=(n, 4, 4), **options).next().data for n in (1, 3)],
+        mx.image.ImageIter(data_shape=(3, 4, 4), **options).next().data,
+        vision.ImageRecordDataset("a.rec")[0][0],
+        vision.ImageFolderDataset("köln")[0][0],
+    ]
+
+
+@recorded({}, {"pad": 1, "fill_value": 9}, {"rotate": 90})
+def records_with_alpha(mx: Any, **options: Any) -> Any:
+    writer = mx.recordio.MXRecordIO("a.rec", "w")
+    writer.write(mx.recordio.pack((0, 0, 0, 0), FILES["alpha"]()))
+    writer.close()
+    shapes = {"data_shape": (4, 6, 6) if "pad" in options else (4, 4, 6), "batch_size": 1}
+    return mx.io.ImageRecordIter(path_imgrec="a.rec", **shapes, **options).next().data
+
+
+@recorded(
+    *each("img_fmt", ".jpg", ".JPEG", ".png", ".bmp", ".tiff"),
+    *({"img_fmt": ".png", "dtype": dtype} for dtype in ("uint16", "int64", "float32", "float64")),
+)
+def packed(mx: Any, img_fmt: str, dtype: str = "uint8") -> Any:
+    pixels = (picture(0, 3, 5) * (1 if dtype == "uint8" else 1.3)).astype(dtype)
+    images = pixels, pixels[..., 0], pixels[::-1, :, :1]
+    records = [mx.recordio.pack_img((0, 0, 0, 0), x, 7, img_fmt) for x in images]
+    return [mx.recordio.unpack_img(x)[1] for x in records]
+
+
+@recorded(*each("interp", 0, 1, 2, 3, 4, 9, 10), tolerance=1e-3)
 def resizing(mx: Any, interp: int) -> Any:
     image = mx.nd.array(picture(), dtype="uint8")
     return [
@@ -156,9 +217,9 @@ def box_batches(mx: Any, source: str) -> Any:
     {"pad": 2, "fill_value": 9, "data_shape": (3, 7, 2)},
     {"data_shape": (1, 2, 3)},
     {"resize": 3},
+    {"random_h": 1},  # every shift is truncated to 0, which leaves the rounding of HLS
     {"data_shape": (3, 7, 2)},
     {"min_crop_size": 4, "max_crop_size": 4},
-    tolerance=LEVEL,
 )
 def record_batches(mx: Any, data_shape: Any = (3, 2, 3), **options: Any) -> Any:
     write_records(mx)
@@ -177,13 +238,13 @@ def record_batches(mx: Any, data_shape: Any = (3, 2, 3), **options: Any) -> Any:
     tolerance=6,
 )
 def warped_records(mx: Any, **options: Any) -> Any:
-    """OpenCV places its samples to 1/32 of a pixel."""
+    """MXNet's OpenCV places its samples to 1/32 of a pixel, and OpenCV 5 exactly."""
     write_records(mx, lambda i: [i, -i])
     shapes = {"data_shape": (3, 4, 4), "batch_size": 5, "label_width": 2}
     return passes(mx.io.ImageRecordIter(path_imgrec="a.rec", **shapes, **options), 1)
 
 
-@recorded(tolerance=LEVEL)
+@recorded()
 def transformed(mx: Any) -> Any:
     T = mx.gluon.data.vision.transforms
     image = mx.nd.array(picture(), dtype="uint8")
@@ -213,7 +274,7 @@ def transformed_to_tensors(mx: Any) -> Any:
     ]
 
 
-@recorded(*each("flag", 0, 1), tolerance=LEVEL)
+@recorded(*each("flag", 0, 1))
 def image_datasets(mx: Any, flag: int) -> Any:
     vision = mx.gluon.data.vision
     write_records(mx, lambda i: [i, 1] if i else 2, 2)
