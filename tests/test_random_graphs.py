@@ -43,6 +43,7 @@ ALONG_AN_AXIS = [
     lambda F, x, axis: F.swapaxes(x, 0, axis),
     lambda F, x, axis: F.expand_dims(x, axis),
     lambda F, x, axis: F.slice_axis(x, axis=axis, begin=-1, end=None),
+    lambda F, x, axis: F.broadcast_sub(x, F.slice_axis(x, axis=axis, begin=0, end=1)),
     lambda F, x, axis: F.repeat(x, 2, axis=axis),
     lambda F, x, axis: F.concat(x, -x, dim=axis),
     lambda F, x, axis: F.take(x, F.arange(3) * 2 - 1, axis=axis),
@@ -63,31 +64,40 @@ def _broadcasts(a, b):
     return all(1 in (m, n) or m == n for m, n in zip(a.shape[::-1], b.shape[::-1]))
 
 
-def _random_step(source, pool):
-    """A function, the positions of its operands in `pool`, and its other arguments."""
-    first = source.randrange(len(pool) // 2, len(pool))
-    x, kind = pool[first], source.random()
+def _multiplies(a, b):
+    return b.shape[0] == a.shape[-1] and a.ndim + b.ndim < 7
+
+
+def _random_step(source, pools):
+    """A function, the positions of operands that suit it in each pool, and its other arguments."""
+    count = len(pools[0])
+    first = source.randrange(count // 2, count)
+    x, kind = pools[0][first], source.random()
+
+    def partners(fits):
+        return [i for i in range(count) if all(fits(pool[first], pool[i]) for pool in pools)]
+
     if kind < 0.25:
         return source.choice(UNARY), [first], []
     if kind < 0.55:
         return source.choice(ALONG_AN_AXIS), [first], [source.randrange(x.ndim)]
-    fitting = [i for i, y in enumerate(pool) if y.shape[0] == x.shape[-1] and x.ndim + y.ndim < 7]
-    if kind < 0.65 and fitting:
+    if kind < 0.65 and (fitting := partners(_multiplies)):
         return (lambda F, a, b: F.dot(a, b) / 3), [first, source.choice(fitting)], []
-    second = source.choice([i for i, y in enumerate(pool) if _broadcasts(x, y)])
+    second = source.choice(partners(_broadcasts))
     return source.choice(BINARY), source.sample([first, second], 2), []
 
 
 class RandomGraph(gluon.HybridBlock):
     """Its outputs are the values that no step reads, so that every step counts."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, *shapes):
         super().__init__()
-        source, pool = random.Random(seed), [nd.zeros(shape) for shape in SHAPES]
+        source, pools = random.Random(seed), [[*map(nd.zeros, each)] for each in shapes]
         self.steps = []
         for _ in range(LENGTH):
-            function, operands, others = step = _random_step(source, pool)
-            pool.append(function(nd, *(pool[i] for i in operands), *others))
+            function, operands, others = step = _random_step(source, pools)
+            for pool in pools:
+                pool.append(function(nd, *(pool[i] for i in operands), *others))
             self.steps.append(step)
 
     def hybrid_forward(self, F, *inputs):
@@ -120,7 +130,7 @@ def exported(net, arrays):
 @pytest.mark.filterwarnings("error:.*runs imperatively")
 @pytest.mark.parametrize("seed", range(60))
 def test_every_route_agrees(seed):
-    net = RandomGraph(seed)
+    net = RandomGraph(seed, SHAPES)
     arrays = [rand(*shape, seed=seed * len(SHAPES) + i) for i, shape in enumerate(SHAPES)]
     expected = values_and_gradients(net, arrays)
     assert all(np.isfinite(x.asnumpy()).all() for x in expected)
@@ -131,3 +141,33 @@ def test_every_route_agrees(seed):
     for results in routes:
         for got, want in zip(results, expected, strict=True):
             assert_close(got, want, 1e-4)
+
+
+# Sizes that meet each other, and 1, only after the program that they share has been built.
+SIZES = [(2, 5), (3, 6), (5, 7), (6, 9), (7, 8), (2, 11), (4, 4), (1, 5), (3, 1), (5, 2), (1, 1)]
+
+
+@pytest.mark.filterwarnings("error:.*runs imperatively")
+@pytest.mark.parametrize("seed", range(30))
+def test_many_shapes_in_a_row_agree(seed):
+    shapes = [[(batch, length, 4), (batch, length, 4), (length, 1)] for batch, length in SIZES]
+    imperative, hybridized = (RandomGraph(seed, *shapes) for _ in range(2))
+    hybridized.hybridize(executor="numpy" if seed % 3 == 0 else "onnxruntime")
+    for each in shapes:
+        arrays = [rand(*shape, seed=seed * len(each) + i) for i, shape in enumerate(each)]
+        expected = values_and_gradients(imperative, arrays)
+        predicted = hybridized(*map(nd.array, arrays))
+        for results in (values_and_gradients(hybridized, arrays), predicted):
+            for got, want in zip(results, expected):
+                assert_close(got, want, 1e-4)
+
+
+def test_an_exported_gradient_sums_an_axis_that_turns_out_to_be_broadcast():
+    a, b = mx.sym.var("a"), mx.sym.var("b")
+    slopes = mx.sym.broadcast_mul(a, b).gradient(["a", "b"])
+    mx.onnx.export_model(slopes, {}, [("M", 2), ("N", 2)], onnx_file_path="slopes.onnx")
+    x, y = rand(3, 2), rand(3, 2, seed=1)
+    for rows, want in ((3, x), (1, x.sum(0, keepdims=True))):
+        for_a, for_b = run_onnx("slopes.onnx", a=x, b=y[:rows])
+        assert_close(for_a, np.broadcast_to(y[:rows], x.shape))
+        assert_close(for_b, want)

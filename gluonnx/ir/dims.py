@@ -193,6 +193,12 @@ def surely_less(a: Size, b: Size) -> bool:
     return bounds(a - b)[1] < 0
 
 
+def may_be_one(size: Size) -> bool:
+    """Whether an axis of this size may turn out to be broadcast."""
+    low, high = bounds(size)
+    return low <= 1 <= high
+
+
 def bounds(size: Size) -> Bounds:
     """An interval that holds every value of `size`."""
     if not isinstance(size, Dim):

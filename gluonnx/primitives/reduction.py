@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gluonnx.ir.dims import Shape, depends_on_data, product
+from gluonnx.ir.dims import Shape, depends_on_data, maximum, may_be_one, product
 from gluonnx.ir.types import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Type
 from gluonnx.primitives.elementwise import cast, equal, exp, where
-from gluonnx.primitives.movement import expand, normalize_axis, reshape
+from gluonnx.primitives.movement import expand, normalize_axis, reshape, with_size
 from gluonnx.primitives.tensor import (
     FLOATS,
     NUMBERS,
@@ -122,14 +122,18 @@ reduce_min = Reduction(
 
 
 def sum_to(x: Tensor, shape: Shape) -> Tensor:
-    """Undo broadcasting: sum `x` over the axes that `shape` lacks or has as 1."""
+    """Undo broadcasting: sum `x` over the axes that `shape` lacks, or that are 1 when it runs."""
     if x.shape == shape:
         return x
     if x.ndim < len(shape):
         return expand(x, shape)
     padded = (1,) * (x.ndim - len(shape)) + shape
-    axes = [a for a, size in enumerate(padded) if size == 1 and x.shape[a] != 1]
-    return reshape(expand(reduce_sum(x, axes, True), padded), shape)
+    x = reduce_sum(x, [a for a, size in enumerate(padded) if size == 1 and x.shape[a] != 1], True)
+    for axis, size in enumerate(padded):
+        if x.shape[axis] not in (1, size) and may_be_one(size):
+            copies = x.shape[axis] // maximum(size, 1)  # 1, or else the whole axis
+            x = reduce_sum(reshape(x, with_size(x.shape, axis, copies, size)), [axis])
+    return reshape(expand(x, padded), shape)
 
 
 def _position(name: str, kernel: Callable[..., Any]) -> Primitive:
