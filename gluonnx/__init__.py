@@ -6,6 +6,7 @@ The public interface is what the `__all__` of this module and of the modules it 
 from __future__ import annotations
 
 import importlib
+import os
 from typing import Any
 
 from gluonnx.attribute import AttrScope
@@ -23,6 +24,9 @@ from gluonnx.util import (
     use_np_array,
     use_np_shape,
 )
+
+# Importing onnxruntime 1.29 or later otherwise stores a device id and queues events for upload.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Submodules load on first use, which keeps `import gluonnx` quick.
 _SUBMODULES = """

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gluonnx.primitives import random
+from gluonnx.primitives import random  # before onnxruntime loads, so that its telemetry is off
 
 
 @pytest.fixture(autouse=True)

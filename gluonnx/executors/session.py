@@ -19,12 +19,16 @@ from gluonnx.executors.resident import Resident
 from gluonnx.executors.threads import thread_count
 from gluonnx.executors.work import work_of
 from gluonnx.ir.dims import Size
-from gluonnx.ir.types import Array
+from gluonnx.ir.types import FLOAT64, Array
 from gluonnx.primitives.program import Program
+from gluonnx.transforms.legalize import all_steps
 
 _FATAL_ONLY = 4  # errors are raised, so they need no log line
 _WORTH_THREADS, _WORTH_MEMORY = 5e6, 4e9  # multiply-adds
 _WITHOUT_COPY = "session.use_external_initializer_file_buffers_directly"
+# These change results: of a zero `Pad` before max pooling, and of float64 constants.
+_WRONG_OPTIMIZERS = "Pad_Fusion;NoopElimination;FuseReluClip"
+_WRONG_FOR_FLOAT64 = ";MatMulScaleFusion;QuickGeluFusion"
 _sessions: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -39,7 +43,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_keep_inherited_sessions)
 
 
-def session_options(work: float = math.inf) -> Any:
+def session_options(work: float = math.inf, float64: bool = True) -> Any:
     """The settings for a program of that many multiply-adds."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
@@ -49,6 +53,8 @@ def session_options(work: float = math.inf) -> Any:
         options.enable_mem_pattern = options.enable_mem_reuse = False
     # Idle workers otherwise spin for some 40 ms, on cores that numpy or the next session wants.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    disabled = _WRONG_OPTIMIZERS + (_WRONG_FOR_FLOAT64 if float64 else "")
+    options.add_session_config_entry("optimization.disable_specified_optimizers", disabled)
     return options
 
 
@@ -97,7 +103,8 @@ class Session:
 
     def __init__(self, program: Program, gpu: int | None) -> None:
         model, weights = write_model(program)
-        options = session_options(work_of(program))
+        float64 = any(x.dtype == FLOAT64 for step in all_steps(program) for x in step.results)
+        options = session_options(work_of(program), float64)
         self._lent = _lend(weights, model, options)
         self._session = open_session(model.SerializeToString(), gpu, options)
         self._core = self._session._sess  # skips checks that take as long as a small run
