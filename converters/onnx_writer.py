@@ -16,6 +16,7 @@ from gluonnx.base import VERSION, DynamicShapeError
 from gluonnx.ir.dims import Atom, Dim, Size, bounds, is_static
 from gluonnx.ir.names import Names
 from gluonnx.ir.types import INT64, Array
+from gluonnx.ops.registry import MOST_OUTPUTS
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Key, Step, Tensor, constant
 from gluonnx.transforms.legalize import all_steps
@@ -273,11 +274,16 @@ def write_model(program: Program, output_names: Sequence[str] = (), opset: int =
         tensor = model.graph.initializer.add(
             name=shared.labels[value], dims=array.shape, data_type=kind
         )
-        if array.nbytes <= _SMALL_BYTES:
+        if array.nbytes <= _SMALL_BYTES or _may_be_sizes(array):
             tensor.raw_data = raw_bytes(array)
         else:
             weights[tensor.name] = array
     return Written(model, weights)
+
+
+def _may_be_sizes(array: Array) -> bool:
+    """Shape inference reads the lengths of a split's parts, and cannot reach external data."""
+    return array.ndim == 1 and array.dtype.kind == "i" and array.size <= MOST_OUTPUTS
 
 
 def raw_bytes(array: Array) -> bytes:
