@@ -9,7 +9,7 @@ from typing import TypeAlias
 from gluonnx import primitives as prim
 from gluonnx.base import ArgumentError, ShapeError
 from gluonnx.ir import dims
-from gluonnx.ir.dims import Dim, Shape, surely_less
+from gluonnx.ir.dims import Dim, Shape, Size, surely_less
 from gluonnx.ir.types import BOOL
 from gluonnx.ops.attributes import Ints, Scalar, SizeAttr
 from gluonnx.ops.checks import expect_rank
@@ -21,6 +21,26 @@ Bounds: TypeAlias = tuple[int | Dim | None, ...]
 Steps: TypeAlias = tuple[int | None, ...]
 
 
+def _settled(bound: Size | None, size: Size) -> Size | None:
+    """A bound of a slice as one with a settled sign, which `-(n // 3)` or `n - 2` does not have."""
+    if not isinstance(bound, Dim) or not dims.bounds(bound)[0] < 0 <= dims.bounds(bound)[1]:
+        return bound
+    is_negative = dims.minimum(dims.maximum(-bound, 0), 1)
+    return dims.maximum(bound + size * is_negative, 0)
+
+
+def _slice(size: Size, start: Size | None, stop: Size | None, step: int | None) -> slice:
+    if step is None or step > 0:
+        return slice(_settled(start, size), _settled(stop, size), step)
+
+    def from_end(bound: Size | None) -> Size | None:
+        """Going backwards, a bound may lie before the first element."""
+        mirrored = _settled(None if bound is None else -1 - bound, size)
+        return None if mirrored is None else -1 - mirrored
+
+    return slice(from_end(start), from_end(stop), step)
+
+
 def _slices(x: Tensor, begin: Bounds, end: Bounds, step: Steps) -> dict[int, slice]:
     if len(begin) != len(end) or len(step) not in (0, len(begin)):
         raise ArgumentError(f"begin {begin}, end {end} and step {step} must have one length")
@@ -28,7 +48,7 @@ def _slices(x: Tensor, begin: Bounds, end: Bounds, step: Steps) -> dict[int, sli
         raise ShapeError(f"{len(begin)} axes are sliced, but the array has only {x.ndim}")
     if 0 in step:
         raise ArgumentError(f"step is {step}, but must not hold 0")
-    return dict(enumerate(map(slice, begin, end, step or [None] * len(begin))))
+    return dict(enumerate(map(_slice, x.shape, begin, end, step or [None] * len(begin))))
 
 
 @operator("slice", "crop", "_npi_slice", "_npx_slice", "_sparse_slice")
@@ -51,7 +71,7 @@ def slice_axis(data: Tensor, *, axis: int, begin: SizeAttr, end: int | Dim | Non
             f"begin={begin} and end={end} must enclose at least one of the {size} positions of "
             f"axis {axis} and none outside it; `slice` accepts any range"
         )
-    return prim.slice_axis(data, axis, begin, end)
+    return prim.slice_axes(data, {axis: _slice(size, begin, end, None)})
 
 
 @operator("slice_like", dtypes=dtype_rule(free=["shape_like"]))

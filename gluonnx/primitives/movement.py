@@ -109,10 +109,10 @@ def _reshape_onnx(writer: Writer, x: Tensor, *, shape: Shape) -> str:
             return writer.node("Unsqueeze", x, writer.sizes(added))
         if (removed := _unit_axes(x.shape, shape)) is not None:
             return writer.node("Squeeze", x, writer.sizes(removed))
-        if may_be_empty:
-            return writer.node("Reshape", x, writer.sizes(shape), allowzero=1)
+        # Without allowzero, a size that turns out to be 0 would copy another.
+        return writer.node("Reshape", x, writer.sizes(shape), allowzero=1)
     if dynamic:
-        target[max(dynamic, key=lambda axis: len(str(shape[axis])))] = -1
+        target[dynamic[0]] = -1
     return writer.node("Reshape", x, writer.sizes(target))
 
 

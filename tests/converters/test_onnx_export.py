@@ -133,3 +133,87 @@ def test_insertion_places_follow_a_dynamic_axis():
     for size in (1, 2, 3, 5):
         x, y = rand(size), rand(2, seed=1)
         assert_close(run_onnx("model.onnx", x=x, y=y)[0], np.insert(x, slice(3, None, -2), y))
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda n: np.s_[-(n // 3) :],
+        lambda n: np.s_[: -(n // 3)],
+        lambda n: np.s_[n - 4 :],
+        lambda n: np.s_[1 : n - 4 : 2],
+        lambda n: np.s_[n - 4 :: -1],
+        lambda n: np.s_[: -(n // 3) : -2],
+        lambda n: np.s_[-(n // 3) : n - 6 : -1],
+    ],
+)
+def test_a_bound_that_counts_from_either_end_follows_a_dynamic_axis(part):
+    def forward(F, x):
+        taken = x[part(x.shape[0])]
+        marked = x * 1
+        marked[part(x.shape[0])] = 7
+        return F.ones_like(taken) + taken, marked
+
+    block = mx.gluon.nn.HybridLambda(forward)
+    block.export_onnx("model.onnx", mx.nd.ones(12), dynamic_axes={"data": {0: "N"}})
+    for size in range(1, 13):
+        x, marked = rand(size), rand(size)
+        marked[part(size)] = 7
+        got = run_onnx("model.onnx", data=x)
+        assert_close(got[0], x[part(size)] + 1)
+        assert_close(got[1], marked)
+
+
+def test_assignment_to_a_slice_after_a_dynamic_reshape():
+    def forward(F, x):
+        y = x[:, -(x.shape[1] // 3) :].reshape((0, -1, 1)) * 1
+        y[:, 1:2] *= 2
+        return y
+
+    block = mx.gluon.nn.HybridLambda(forward)
+    block.export_onnx("model.onnx", mx.nd.ones((2, 6, 2)), dynamic_axes={"data": [0, 1, 2]})
+    for x in (rand(2, 9, 4), rand(1, 2, 3)):
+        assert_close(run_onnx("model.onnx", data=x)[0], block(mx.nd.array(x)))
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_a_split_into_hundreds_of_parts(external):
+    parts = mx.sym.split(X, 300, axis=1)
+    joined = mx.sym.stack(*[parts[i] for i in reversed(range(300))], axis=1)
+    mx.onnx.export_model(
+        mx.sym.Group([joined, mx.sym.add_n(*parts)]), {}, [("N", 300)], large_model=external
+    )
+    got = run_onnx("model.onnx", x=rand(2, 300))
+    assert_close(got[0], rand(2, 300)[:, ::-1, None])
+    assert_close(got[1], rand(2, 300).sum(1, keepdims=True))
+
+
+def test_a_cell_unrolled_for_hundreds_of_steps_trains_and_exports():
+    class Unrolled(mx.gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.cell = mx.gluon.rnn.RNNCell(2, input_size=2)
+
+        def hybrid_forward(self, F, x):
+            return self.cell.unroll(140, x, merge_outputs=True)[0]
+
+    block, x, results = Unrolled(), mx.nd.array(rand(2, 140, 2)), []
+    block.initialize()
+    x.attach_grad()
+    for hybrid in (False, True):
+        block.hybridize(hybrid)
+        with mx.autograd.record():
+            y = block(x)
+        y.backward()
+        results.append(mx.nd.stack(y, x.grad))
+    assert_close(*results)
+    block.export_onnx("model.onnx", x)
+    assert_close(run_onnx("model.onnx", data=x.asnumpy())[0], results[0][0])
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 4), (3, 0, 4), (0, 0, 4)])
+def test_a_reshape_keeps_its_axes_at_a_size_of_zero(shape):
+    mx.onnx.export_model(mx.sym.reshape_like(X.reshape((-3, 0)), X), {}, [("A", "B", 4)])
+    assert run_onnx("model.onnx", x=rand(*shape))[0].shape == shape
+    mx.onnx.export_model(mx.sym.reshape_like(X, X.swapaxes(0, 1)), {}, [("A", "B", 4)])
+    assert run_onnx("model.onnx", x=rand(*shape))[0].shape == (shape[1], shape[0], 4)
