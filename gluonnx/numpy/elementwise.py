@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gluonnx.frontend.arithmetic import NUMBERS, plain_number
-from gluonnx.ir.mode import mode
+from gluonnx.ir.types import DType
 from gluonnx.numpy.dispatch import (
     ArrayLike,
     Result,
@@ -19,7 +19,6 @@ from gluonnx.numpy.dispatch import (
     operand,
 )
 from gluonnx.ops.numpy.promotion import common_dtype
-from gluonnx.symbol.symbol import Symbol
 from gluonnx.util import check_ufunc_options
 
 Function = Callable[..., Result]
@@ -40,6 +39,11 @@ _SWAPPED = {
     **{name: f"r{name}" for name in _ORDERED.split()},
     **{"greater": "less", "greater_equal": "less_equal"},
     **{"less": "greater", "less_equal": "greater_equal"},
+}
+_WRAPPING = {"add", "subtract", "rsubtract", "multiply", "power"}
+_COMPARING = {
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("maximum", "minimum", "fmax", "fmin"),
 }
 _ALIASES = {
     "abs": "absolute",
@@ -81,13 +85,24 @@ def _unary(name: str) -> Function:
     return _named(function, name, f"`{name}` of each element.")
 
 
+def _stays_whole(name: str, dtype: DType | None, value: float) -> bool:
+    """Whether integers of `dtype` keep their type beside this number, or else become float64."""
+    if isinstance(value, float):
+        if dtype is None or not (value.is_integer() and -(2**31) <= value < 2**31):
+            return False
+        if name == "rpower" or (name == "power" and value < 0):  # which give fractions
+            return False
+        if name in _WRAPPING and dtype.kind in "iu" and dtype.itemsize < 4:
+            return False
+    if name in _COMPARING and dtype is not None and dtype.kind in "iu":
+        return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+    return True
+
+
 def _with_number(name: str, x: ArrayLike, value: Any) -> Result:
-    """Integers stay integers beside a whole number, and become float64 beside a fraction."""
-    value = plain_number(value)
-    is_int = not isinstance(value, float)
-    if not is_int and not (isinstance(x, Symbol) and mode.trace is None):
-        is_int = value.is_integer() and -(2**31) <= value < 2**31
-    return call(f"_npi_{name}_scalar", exact_operand(x), scalar=value, is_int=is_int)
+    array, value = exact_operand(x), plain_number(value)
+    is_int = _stays_whole(name, known_dtype(array), value)
+    return call(f"_npi_{name}_scalar", array, scalar=value, is_int=is_int)
 
 
 def _in_common_type(a: Result, b: Result) -> list[Result]:
