@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gluonnx.base import ArgumentError, DTypeError, ShapeError
+from gluonnx.base import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from gluonnx.ir.types import Array
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.updates.rules import Rates, Rule
@@ -32,6 +32,16 @@ class InPlace(Optimizer):
     """A subclass defines `_move`. The two update methods also take lists, weight by weight."""
 
     _elementwise = True  # whether the rule may be run on any part of the arrays by itself
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        callers = cls.update, cls.update_multi_precision
+        ours = InPlace.update, InPlace.update_multi_precision
+        if "_update_impl" in vars(cls) and callers == ours:
+            raise UnsupportedError(
+                f"{cls.__name__} overrides MXNet's private _update_impl, which nothing would call; "
+                "override update instead"
+            )
 
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         if isinstance(index, list | tuple):

@@ -1,6 +1,7 @@
 """Data sets and iterators on local files, whole and damaged."""
 
 import gzip
+import hashlib
 import io
 import struct
 import tarfile
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import gluonnx as mx
+from gluonnx.gluon import downloading
 from gluonnx.gluon.data import vision
 from tests.support import assert_close, rand, value
 from tools.recording.data.images import boxes, encoded, picture, write_records
@@ -37,6 +39,26 @@ def test_digits_load_from_local_files(kind, suffix, pack):
     image, label = digits[1]
     assert (len(digits), image.dtype, label, label.dtype) == (2, np.uint8, 4, np.int32)
     assert_close(image, np.arange(6, 12).reshape(2, 3, 1))
+
+
+def test_the_two_mnists_do_not_pass_for_each_other_in_one_root(monkeypatch):
+    names = "t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"
+    for kind, last in ((vision.MNIST, b"\x04"), (vision.FashionMNIST, b"\x09")):
+        Path(kind._namespace).mkdir()
+        for name, content in zip(names, (DIGITS, LABELS)):
+            Path(kind._namespace, name).write_bytes(packed := gzip.compress(content[:-1] + last))
+            monkeypatch.setitem(kind._checksums, name, hashlib.sha1(packed).hexdigest())
+    assert vision.MNIST("mnist", train=False)[1][1] == 4
+    assert vision.FashionMNIST("fashion-mnist", train=False)[1][1] == 9
+
+    def offline(url, path, sha1_hash):
+        raise downloading.DownloadError("there is no network; connect")
+
+    monkeypatch.setattr(vision.datasets, "download", offline)
+    with pytest.raises(mx.MXNetError, match="belongs to another data set"):
+        vision.MNIST("fashion-mnist", train=False)
+    monkeypatch.setattr(vision.datasets, "download", lambda url, *_, **__: url.split("dataset/")[1])
+    assert vision.FashionMNIST("mnist", train=False)[1][1] == 9
 
 
 @pytest.mark.parametrize(
@@ -142,6 +164,13 @@ def test_random_changes_follow_the_seed_and_not_the_threads(options):
     np.testing.assert_array_equal(one, same)
     assert (one != plain).any()
     assert (one != other).any()
+
+
+def test_parts_hold_every_record_once_and_differ_by_one_at_most():
+    write_records(mx, count=10)
+    parts = [records(batch_size=1, num_parts=3, part_index=i) for i in range(3)]
+    labels = [[batch.label[0].asscalar() for batch in part] for part in parts]
+    assert labels == [[0, 1, 2], [3, 4, 5], [6, 7, 8, 9]]
 
 
 def test_the_mean_image_is_computed_once_and_subtracted():

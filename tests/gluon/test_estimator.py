@@ -50,6 +50,36 @@ def test_early_stopping_waits_while_a_loss_falls(rate, epochs):
     assert handler.current_epoch == epochs
 
 
+def epochs_until_stopped(metric, values):
+    handler = est.EarlyStoppingHandler(metric, patience=1)
+    for epoch, value in enumerate(values, 1):
+        metric.get = lambda value=value: (metric.name, value)
+        if handler.epoch_end(None):
+            return epoch
+
+
+@pytest.mark.parametrize(
+    ("metric", "higher"),
+    [
+        (mx.metric.Accuracy(name="top1"), True),
+        (mx.metric.F1(name="error detection"), True),
+        (mx.metric.Loss("accumulated loss"), False),
+        (mx.metric.Loss("kl"), False),
+        (mx.metric.RMSE(name="metres"), False),
+        (mx.metric.CustomMetric(max, "word error rate"), False),
+        (mx.metric.CustomMetric(max, "pixel accuracy"), True),
+    ],
+)
+def test_auto_mode_knows_scores_from_errors(metric, higher):
+    assert epochs_until_stopped(metric, [1, 2, 3, 2]) == (4 if higher else 2)
+
+
+@pytest.mark.parametrize("name", ["mAP", "mIoU", "auc"])
+def test_auto_mode_maximizes_other_metrics_as_mxnet_did(name):
+    with pytest.warns(UserWarning, match="higher values"):
+        assert epochs_until_stopped(mx.metric.CustomMetric(max, name), [1, 2, 3, 2]) == 4
+
+
 def test_training_resumes_from_the_latest_checkpoint():
     def fit(epochs, folder):
         fitted = estimator()

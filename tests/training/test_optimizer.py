@@ -25,6 +25,39 @@ def test_blocks_do_not_change_the_result_or_the_gradient(name, monkeypatch):
     assert_close(grads[0], rand(5, 7, seed=1), 0)
 
 
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_limit_of_zero_is_no_limit(name):
+    results = []
+    for limit in (0, None):
+        mx.random.seed(0)
+        optimizer = mx.optimizer.create(name, clip_gradient=limit)
+        results.append(stepped(optimizer, [mx.nd.ones((5, 7))]))
+    assert_close(*results, 0)
+
+
+@pytest.mark.parametrize("name", ["SGD", "NAG", "LARS", "LAMB"])
+def test_an_override_is_called_or_refused(name):
+    class Doubling(getattr(mx.optimizer, name)):
+        def _update_impl(self, weight):
+            weight *= 2
+
+        def update(self, index, weight, grad, state):
+            self._update_impl(weight)
+
+    assert_close(stepped(Doubling(), [mx.nd.ones((5, 7))]), 2 * rand(5, 7))
+    with pytest.raises(mx.MXNetError, match="override update instead"):
+        type("Ignored", Doubling.__bases__, {"_update_impl": Doubling._update_impl})
+
+
+def test_lars_corrects_the_momentum_of_every_weight():
+    optimizer = mx.optimizer.LARS(momentum=0.9, eta=0.1)
+    weights, updater = [mx.nd.ones(1) for _ in range(6)], mx.optimizer.get_updater(optimizer)
+    for rate in (1, 0.1):
+        optimizer.set_learning_rate(rate)
+        updater([*range(6)], [mx.nd.ones(1)] * 6, weights)
+    assert_close(mx.nd.concat(*weights, dim=0), np.full(6, 0.882))
+
+
 def test_sgld_adds_noise_to_half_a_step():
     grad = mx.nd.ones((100, 100))
     moved = stepped(mx.optimizer.SGLD(learning_rate=0.25), [grad], grad.shape).asnumpy()

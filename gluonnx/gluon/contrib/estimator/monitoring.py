@@ -1,6 +1,6 @@
 """The handlers that watch a metric: checkpoints and early stopping.
 
-Their `mode` is `min`, `max`, or `auto`, which takes higher to be better for accuracies and F1.
+Their `mode` is `min`, `max`, or `auto`, which takes lower to be better for losses and errors.
 """
 
 from __future__ import annotations
@@ -11,21 +11,46 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from gluonnx import metric
 from gluonnx.base import ArgumentError
 from gluonnx.converters.files import PathLike, staged
 from gluonnx.gluon.contrib.estimator.events import BatchEnd, EpochEnd, TrainBegin, TrainEnd, is_due
 from gluonnx.gluon.downloading import make_folder
-from gluonnx.metric import CompositeEvalMetric, EvalMetric
+
+_SCORES = (
+    *(metric.Accuracy, metric.TopKAccuracy, metric.F1),
+    *(metric.MCC, metric.PCC, metric.PearsonCorrelation),
+)
+_ERRORS = (
+    *(metric.MAE, metric.MSE, metric.RMSE),
+    *(metric.CrossEntropy, metric.NegativeLogLikelihood, metric.Perplexity),
+)
+_ERROR_NAMES = re.compile("loss|err|entropy|perplexity|mse|mae|nll", re.I)
+_SCORE_NAMES = re.compile("acc|f1|mcc|pcc|pearson", re.I)
 
 
 def _direction(monitor: Any, mode: str) -> int:
     """1 if higher values are better, and -1 if lower ones are."""
-    if not isinstance(monitor, EvalMetric) or isinstance(monitor, CompositeEvalMetric):
+    if not isinstance(monitor, metric.EvalMetric) or isinstance(
+        monitor, metric.CompositeEvalMetric
+    ):
         raise ArgumentError("monitor must be one of the estimator's train_metrics or val_metrics")
     if mode not in ("auto", "min", "max"):
         raise ArgumentError(f"mode is {mode!r}, but must be auto, min or max")
-    higher = re.search("acc|f1|mcc|pcc|pearson", monitor.name, re.I)
-    return 1 if mode == "max" or (mode == "auto" and higher) else -1
+    if mode != "auto":
+        return 1 if mode == "max" else -1
+    if isinstance(monitor, _SCORES):
+        return 1
+    if isinstance(monitor, _ERRORS) or _ERROR_NAMES.search(monitor.name):
+        return -1
+    if _SCORE_NAMES.search(monitor.name):
+        return 1
+    if isinstance(monitor, metric.Loss):
+        return -1
+    warnings.warn(
+        f"higher values of {monitor.name} count as better; set mode to 'max' or 'min'", stacklevel=3
+    )
+    return 1
 
 
 def _reading(monitor: Any) -> float:

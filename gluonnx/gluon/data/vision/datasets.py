@@ -23,7 +23,13 @@ from gluonnx.gluon.data.dataset import (
     _DownloadedDataset,
     transformed,
 )
-from gluonnx.gluon.downloading import DownloadError, data_folder, download, repository_file_url
+from gluonnx.gluon.downloading import (
+    DownloadError,
+    check_sha1,
+    data_folder,
+    download,
+    repository_file_url,
+)
 from gluonnx.image.loading import delivered, imdecode, imread
 from gluonnx.io.formats import read_mnist
 from gluonnx.ir.mode import mode
@@ -51,14 +57,21 @@ class _Published(_DownloadedDataset):
         self._train = train
         super().__init__(root, transform)
 
+    def _is_foreign(self, path: Path) -> bool:
+        """Whether this is another data set's published file of the same name."""
+        return False
+
     def _file(self, name: str) -> Path:
-        if (path := Path(self._root, name)).is_file():
+        if (path := Path(self._root, name)).is_file() and not self._is_foreign(path):
             return path
         url = repository_file_url(f"gluon/dataset/{self._namespace}", name)
         try:
             return Path(download(url, path, sha1_hash=self._checksums[name]))
         except DownloadError as error:
-            raise type(error)(f"{error}, or put {name} into {shown(self._root)}") from None
+            remedy = f"put {name} into {shown(self._root)}"
+            if path.is_file():
+                remedy = f"choose another root, since {shown(path)} belongs to another data set"
+            raise type(error)(f"{error}, or {remedy}") from None
 
     def _keep(self, images: Array, labels: Array) -> None:
         labels = labels.astype(np.int32)
@@ -83,6 +96,10 @@ class MNIST(_Published):
         transform: Transform | None = None,
     ) -> None:
         super().__init__(root, train, transform)
+
+    def _is_foreign(self, path: Path) -> bool:
+        published = {kind._checksums[path.name] for kind in (MNIST, FashionMNIST)}
+        return any(check_sha1(path, x) for x in published - {self._checksums[path.name]})
 
     def _get_data(self) -> None:
         split = "train" if self._train else "t10k"
