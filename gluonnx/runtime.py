@@ -36,6 +36,7 @@ def feature_list() -> list[Feature]:
         "LAPACK": True,
         "INT64_TENSOR_SIZE": True,
         "DIST_KVSTORE": importlib.util.find_spec("mpi4py") is not None,
+        "OPENCV": importlib.util.find_spec("cv2") is not None,
     }
     return [Feature(name, enabled.get(name, False)) for name in _NAMES.split()]
 

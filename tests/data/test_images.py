@@ -108,6 +108,9 @@ def test_without_opencv_the_extra_is_named_and_operators_still_run(monkeypatch):
             call()
         assert isinstance(caught.value, mx.MXNetError)
     assert vision.transforms.Resize(2)(image).shape == (2, 2, 3)
+    assert not mx.runtime.Features().is_enabled("OPENCV")
+    monkeypatch.undo()
+    assert mx.runtime.Features().is_enabled("OPENCV")
 
 
 @pytest.mark.parametrize("interp", range(5))

@@ -193,3 +193,25 @@ def test_a_store_with_copies_of_its_own_learns_of_new_values():
     train(params, trainer, 1)
     params["a"].set_data(mx.nd.full((2, 3), 9))
     assert_close(train(params, trainer, 1), np.full((1, 2, 3), 8))
+
+
+def test_backward_after_a_step_uses_the_recorded_weights(prepare):
+    net, x = prepare(mx.gluon.nn.Dense(1, in_units=1, use_bias=False)), mx.nd.ones((1, 1))
+    net.initialize(mx.init.Constant(2))
+    x.attach_grad()
+    with mx.autograd.record():
+        first, second = net(x), net(x)
+    first.backward()
+    mx.gluon.Trainer(net.collect_params(), "sgd", RATE).step(1)
+    second.backward()
+    assert (net.weight.data().asscalar(), x.grad.asscalar()) == (1.75, 2)
+
+
+def test_a_fixed_gamma_counts_as_one_and_is_left_alone(prepare):
+    net = prepare(mx.gluon.nn.BatchNorm(scale=False, gamma_initializer=mx.init.Constant(3)))
+    net.initialize()
+    with mx.autograd.record():
+        result = net(mx.nd.array([[-5], [5]]))
+    result.backward()
+    assert_close(result, [[-1], [1]])
+    assert net.gamma.data().asscalar() == 3
