@@ -5,6 +5,7 @@ The public interface is what the `__all__` of this module and of the modules it 
 
 from __future__ import annotations
 
+import atexit
 import importlib
 import os
 from typing import Any
@@ -13,6 +14,7 @@ from gluonnx.attribute import AttrScope
 from gluonnx.base import VERSION as __version__
 from gluonnx.base import MXNetError
 from gluonnx.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
+from gluonnx.exiting import report_failure_before_mpi
 from gluonnx.left_out import explain_imports, missing
 from gluonnx.util import (
     is_np_array,
@@ -70,6 +72,7 @@ __all__ = [
 __all__ += _MODULES
 
 explain_imports(__path__)
+atexit.register(report_failure_before_mpi)
 
 
 def __getattr__(name: str) -> Any:

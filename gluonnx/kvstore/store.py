@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,8 +19,11 @@ from gluonnx.base import (
 from gluonnx.converters.files import PathLike
 from gluonnx.ir.types import Array
 from gluonnx.kvstore.base import KVStoreBase
+from gluonnx.kvstore.workers import Collective
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.optimizer import Optimizer, Updater, state_file
+
+Update: TypeAlias = Callable[[Any, NDArray, NDArray], None]
 
 
 def _grouped(key: Any, value: Any) -> dict[Any, list[NDArray]]:
@@ -41,8 +45,8 @@ def _grouped(key: Any, value: Any) -> dict[Any, list[NDArray]]:
 class KVStore(KVStoreBase):
     """Arrays by key. Make one with `mx.kv.create`.
 
-    A method takes a key or a list of them, and for each an array or a list of its copies. Calls
-    finish before they return, so `priority` changes nothing.
+    A method takes a key or a list of them, and for each an array or a list of its copies. A pull
+    finishes before it returns, so `priority` changes nothing.
     """
 
     def __init__(self, kind: str = "local") -> None:
@@ -78,26 +82,33 @@ class KVStore(KVStoreBase):
                 raise MXNetError(f"key {name!r} is already initialized; push to change its value")
             if self._values and isinstance(name, str) != isinstance(next(iter(self._values)), str):
                 raise MXNetError(f"key {name!r} mixes int and str keys; use one kind")
-            values = self._from_first(first.asnumpy())
-            self._values[name] = first._wrap(values, first.context)._stored_as(first.stype)
+            stored = first._wrap(first.asnumpy(), first.context)._stored_as(first.stype)
+            self._values[name] = stored
+            self._exchange(name, "broadcast", first.asnumpy(), stored._overwrite)
 
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sum the copies, and store the sum or, with an optimizer, update by it."""
         for name, arrays in _grouped(key, value).items():
-            stored = self._stored(name, arrays)
-            total = stored._wrap(self._summed(name, arrays), stored.context)
-            if len({x.stype for x in arrays}) == 1:
-                total._stored_as(arrays[0].stype)  # which tells a lazy optimizer to skip rows
-            if self._updater is None:
-                self._values[name] = total
-            else:
-                self._updater(name, total, stored)
+            self._stored(name, arrays)
+            stype = arrays[0].stype if len({x.stype for x in arrays}) == 1 else "default"
+            apply = functools.partial(self._apply, name, stype, self._updater)
+            self._exchange(name, "allreduce", self._summed(name, arrays), apply)
+
+    def _apply(self, name: int | str, stype: str, updater: Update | None, values: Array) -> None:
+        stored = self._values[name]
+        # The storage type tells a lazy optimizer to skip the rows without a gradient.
+        total = stored._wrap(values, stored.context)._stored_as(stype)
+        if updater is None:
+            self._values[name] = total
+        else:
+            updater(name, total, stored)
 
     def pull(
         self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
         """Copy the stored value into `out`. With `ignore_sparse`, sparse arrays are passed over."""
         for name, arrays in _grouped(key, out).items():
+            self._wait(name)
             stored = self._stored(name, arrays)
             for x in arrays:
                 if x is not stored and not (ignore_sparse and x.stype != "default"):
@@ -121,6 +132,7 @@ class KVStore(KVStoreBase):
         if len(wanted) not in (1, len(targets)):
             raise ArgumentError(f"row_ids has {len(wanted)} arrays, but out has {len(targets)}")
         for (name, x), ids in zip(targets, wanted * len(targets)):
+            self._wait(name)
             stored, rows = self._stored(name, [x])._data, ids._data.astype(np.int64).ravel()
             if ((rows < 0) | (rows >= len(stored))).any():
                 raise ArgumentError(f"key {name!r}: row_ids must be from 0 to {len(stored) - 1}")
@@ -171,12 +183,14 @@ class KVStore(KVStoreBase):
     def set_optimizer(self, optimizer: Optimizer) -> None:
         self._set_updater(Updater(optimizer))
 
-    def _set_updater(self, updater: Callable[[Any, NDArray, NDArray], None] | None) -> None:
+    def _set_updater(self, updater: Update | None) -> None:
         self._updater = updater
 
     def _own_updater(self) -> Updater:
         if not isinstance(self._updater, Updater):
             raise ArgumentError("the store has no optimizer states; call set_optimizer first")
+        for name in self._values:
+            self._wait(name)
         return self._updater
 
     def save_optimizer_states(self, fname: PathLike, dump_optimizer: bool = False) -> None:
@@ -186,18 +200,27 @@ class KVStore(KVStoreBase):
         updater = self._own_updater()
         updater._resume(state_file.read(fname, updater.optimizer))
 
-    # What a store over several workers defines
+    # Other workers. A store over several defines the first two methods.
 
-    def _from_first(self, values: Array) -> Array:
-        """The first worker's values. It may write to the array given."""
-        return values
+    def _exchange(
+        self, name: int | str | None, how: Collective, values: Array, then: Callable[[Array], None]
+    ) -> None:
+        """Call `then` with the first worker's values or the sum of all. It may write to them."""
+        then(values)
+
+    def _wait(self, name: int | str | None) -> None:
+        """Finish the exchanges for this key."""
 
     def _over_workers(self, values: Array) -> Array:
-        """The sum of all workers' values. It may write to the array given."""
-        return values
+        """The sum of all workers' values, at once."""
+        results: list[Array] = []
+        self._exchange(None, "allreduce", values, results.append)
+        self._wait(None)
+        return results[0]
 
     def _barrier(self) -> None:
         """Wait for all workers."""
+        self._over_workers(np.zeros(1, np.int32))
 
 
 @KVStoreBase.register

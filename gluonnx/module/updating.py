@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gluonnx import optimizer as opt
@@ -39,7 +39,7 @@ class Updating:
             return
         if self.in_store:
             self.store.set_optimizer(self.optimizer)
-        for name, weights in zip(group.param_names, group.param_arrays):
+        for name, weights in self._in_order(zip(group.param_names, group.param_arrays)):
             policy.broadcast(self.store, name, weights)
 
     def _made(
@@ -65,7 +65,8 @@ class Updating:
 
     def step(self, group: DataParallelExecutorGroup) -> None:
         jobs: list[list[tuple[Any, ...]]] = [[] for _ in group.contexts]
-        for name, weights, grads in zip(group.param_names, group.param_arrays, group.grad_arrays):
+        rows = zip(group.param_names, group.param_arrays, group.grad_arrays)
+        for name, weights, grads in self._in_order(rows):
             if grads[0] is None:
                 continue
             self._adopt_state(name)
@@ -76,6 +77,11 @@ class Updating:
         if not self.in_store:
             for own in filter(None, jobs):
                 self.updater(*map(list, zip(*own)))
+
+    def _in_order(self, rows: Iterable[tuple[Any, ...]]) -> Iterable[tuple[Any, ...]]:
+        """By name among workers, whose symbols may list the same parameters in other orders."""
+        alone = self.store is None or self.store.num_workers == 1
+        return rows if alone else sorted(rows, key=lambda row: row[0])
 
     def _indexes(self, name: str) -> range:
         first = self._positions[name] * self._copies

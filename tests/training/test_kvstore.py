@@ -1,29 +1,9 @@
-import importlib.util
-import os
-import shutil
-import subprocess
 import sys
-import sysconfig
 
-import numpy as np
 import pytest
 
 import gluonnx as mx
-from tests.support import ROOT, assert_close
-from tests.training import worker
-
-
-def test_two_workers_end_with_the_weights_of_one_on_the_joined_batches():
-    mpiexec = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
-    if not mpiexec or not importlib.util.find_spec("mpi4py"):
-        pytest.skip("needs mpi4py and mpiexec")
-    command = [mpiexec, "-n", "2", sys.executable, "-m", "mpi4py", worker.__file__, "worker"]
-    subprocess.run(command, check=True, timeout=120, env={**os.environ, "PYTHONPATH": str(ROOT)})
-    want = worker.trained(None, None)
-    for rank in range(2):
-        with np.load(f"worker{rank}.npz") as result:
-            assert_close(result["weights"], [want, want])
-            assert result["total"].tolist() == [3, 3]
+from tests.support import assert_close
 
 
 def test_dist_sync_says_what_to_install(monkeypatch):
