@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
-from gluonnx import primitives as prim
-from gluonnx.base import ArgumentError, MXNetError, NotTraceable, ShapeError, as_list
+from gluonnx.backends.buffer import Buffer
+from gluonnx.base import ArgumentError, MXNetError, NotTraceable, as_list
+from gluonnx.execution.tape import Gradients, TapeEntry, Value, recorded
 from gluonnx.ir.mode import mode, switched
 from gluonnx.left_out import refusing
+from gluonnx.ndarray import recording
 from gluonnx.ndarray.ndarray import NDArray
-from gluonnx.ndarray.storage import FREED, Leaf
-from gluonnx.primitives.program import Program, array_of
-from gluonnx.primitives.tensor import Primitive, Step, Tensor, same_type
 
 __all__ = [
     "Function",
@@ -117,13 +116,8 @@ def backward(
     The gradient is always that of what was recorded, in the mode it was recorded in. `train_mode`
     is what `is_training()` says inside the `backward` of a `Function`.
     """
-    tape = _Tape(heads, head_grads)
-    leaves = [step for step in tape.steps if isinstance(step, Leaf) and step.req != "null"]
-    wrt = [Tensor(leaf.grad.shape, leaf.grad._data.dtype, None, leaf) for leaf in leaves]
-    for leaf, value in zip(leaves, tape.gradients(wrt, retain_graph, False, train_mode)):
-        buffer = leaf.grad._writable(keep=leaf.req == "add")
-        np.copyto(buffer, buffer + array_of(value) if leaf.req == "add" else array_of(value))
-        leaf.fresh = True
+    given = None if head_grads is None else as_list(head_grads)
+    recording.backward(as_list(heads), given, retain_graph, train_mode)
 
 
 def grad(
@@ -138,84 +132,27 @@ def grad(
 
     With `create_graph` they are recorded in turn, and so have gradients themselves.
     """
-    tape, arrays = _Tape(heads, head_grads, create_graph), as_list(variables)
-    wrt = [x._tensor() for x in arrays]
-    reached = set(tape.steps)
+    given = None if head_grads is None else as_list(head_grads)
+    tape, arrays = recording.Recording(as_list(heads), given, create_graph), as_list(variables)
+    wrt: list[Value] = [x._value() for x in arrays]
+    reached = set(tape.entries)
     for position, x in enumerate(wrt):
-        if x.step not in reached:
+        if x.entry not in reached:
             raise MXNetError(
                 f"the heads were not computed from variable {position}; "
                 "call attach_grad on it before recording"
             )
-    retain = create_graph if retain_graph is None else retain_graph or create_graph
+    keys = [(x.entry, x.output) for x in wrt]
     results = []
-    for like, value in zip(arrays, tape.gradients(wrt, retain, create_graph, train_mode)):
-        results.append(like._wrap(np.array(array_of(value), order="C"), like.context))
+    for like, found in zip(arrays, tape.gradients(keys, retain_graph or create_graph, train_mode)):
+        x = found or Value(Buffer(np.zeros(like.shape, like.dtype)))
+        results.append(like._wrap(np.array(x.buffer.host, order="C"), like.context))
         if create_graph:  # tied to the variables, so that even a constant has a gradient: zero
-            results[-1]._track(prim.with_gradient(value, [value, *wrt], _to_first_input))
+            entry = recorded(lambda first, *others: [first], x, *wrt)[0].entry
+            assert entry is not None
+            entry.retains = True  # what lies behind it was retained for other heads too
+            results[-1]._track(entry)
     return results
-
-
-def _to_first_input(grad: Tensor, out: Tensor, *inputs: Tensor) -> list[Tensor | None]:
-    return [grad, *[None] * (len(inputs) - 1)]
-
-
-class _Tape:
-    """What some recorded arrays were computed from."""
-
-    def __init__(self, heads: Arrays, head_grads: Any, recorded_heads: bool = False) -> None:
-        arrays = as_list(heads)
-        if mode.trace is not None:
-            raise NotTraceable("it computes a gradient inside its forward pass")
-        seeds = [None] * len(arrays) if head_grads is None else as_list(head_grads)
-        if len(seeds) != len(arrays):
-            raise ArgumentError(f"there are {len(arrays)} heads but {len(seeds)} head gradients")
-        self._outputs = [x._tensor() for x in arrays]
-        self._seeds = [_seed(x, seed, recorded_heads) for x, seed in zip(self._outputs, seeds)]
-        self.steps = Program((), self._outputs).steps
-        involved = (*self.steps, *(x._step for x in arrays))
-        if any(step is not None and step.primitive is FREED for step in involved):
-            raise MXNetError(
-                "cannot differentiate twice through the same computation; "
-                "pass retain_graph=True to the first backward"
-            )
-        if not any(x.step is not None for x in self._outputs):
-            raise MXNetError(
-                "cannot differentiate an array that is not in a computational graph; compute it "
-                "inside autograd.record(), from parameters or arrays that had attach_grad called"
-            )
-
-    def gradients(
-        self, wrt: Sequence[Tensor], retain: bool, create: bool, training: bool
-    ) -> list[Tensor]:
-        notes: list[Callable[[], None] | None] = []
-        with switched(recording=create, training=training), np.errstate(all="ignore"):
-            results = prim.gradients(self._outputs, self._seeds, wrt, not create, notes)
-        for note in filter(None, notes):
-            note()
-        if not retain:
-            self._free()
-        return results
-
-    def _free(self) -> None:
-        """Stop at a recorded gradient: what lies behind it was retained for other heads too."""
-        pending = [x.step for x in self._outputs]
-        while pending:
-            step = pending.pop()
-            if step is None or isinstance(step, Leaf):
-                continue
-            if step.attrs.get("rule") is not _to_first_input:
-                pending += [x.step for x in step.inputs]
-            step.primitive, step.inputs, step.attrs, step.results = FREED, (), {}, ()
-
-
-def _seed(head: Tensor, given: NDArray | None, recorded: bool) -> Tensor:
-    if given is None:
-        return prim.ones_like(head)
-    if given.size != head.size:
-        raise ShapeError(f"a head of shape {head.shape} has a head gradient of shape {given.shape}")
-    seed = given._tensor() if recorded else prim.constant(given._data)
-    return prim.cast(prim.reshape(seed, head.shape), head.dtype)
 
 
 class Function:
@@ -245,30 +182,37 @@ class Function:
         self._used = True
         with switched(recording=False):
             result = self.forward(*inputs)
-        tensors = [x._tensor() for x in inputs] if mode.recording else []
-        if not any(x.step is not None for x in tensors):
+        values = [x._value() for x in inputs] if mode.recording else []
+        if not any(x.entry for x in values):
             return result
         outputs = [x.detach() for x in as_list(result)]
-        attrs = {"function": self, "like": inputs[0]}
-        step = Step(_FUNCTION, tensors, attrs, [prim.constant(x._data) for x in outputs])
-        for output, x in zip(outputs, step.outputs()):
-            output._track(x)
+        entry = _FunctionCall(values, [x._buffer for x in outputs], self, inputs[0])
+        for position, output in enumerate(outputs):
+            output._track(entry, position)
         return type(result)(outputs) if isinstance(result, list | tuple) else outputs[0]
 
 
-_FUNCTION = Primitive("Function", np.asarray, same_type, standard=False)
+class _FunctionCall(TapeEntry):
+    def __init__(
+        self, inputs: Sequence[Value], outputs: Sequence[Buffer], function: Function, like: NDArray
+    ) -> None:
+        super().__init__(inputs, outputs)
+        self._function, self._like = function, like
 
+    def backward(self, heads: Gradients, wanted: Sequence[int], record: bool) -> Gradients:
+        name, like = f"{type(self._function).__name__}.backward", self._like
+        if record:
+            raise MXNetError(f"{name} has no gradient, as create_graph needs")
+        given = [
+            np.array(head.buffer.host, order="C") if head else np.zeros(x.shape, x.dtype)
+            for x, head in zip(self.outputs, heads)
+        ]
+        results = as_list(self._function.backward(*(like._wrap(x, like.context) for x in given)))
+        if len(results) != len(self.inputs) or not all(isinstance(x, NDArray) for x in results):
+            raise ArgumentError(f"{name} must return {len(self.inputs)} arrays")
+        grads = [recording.seed(x.buffer, result) for x, result in zip(self.inputs, results)]
+        return [grads[i] for i in wanted]
 
-@_FUNCTION.vjp
-def _function_vjp(
-    grads: Any, outs: Any, *inputs: Tensor, function: Function, like: NDArray
-) -> list[Tensor]:
-    if mode.recording:
-        raise MXNetError(
-            f"{type(function).__name__}.backward has no gradient, as create_graph needs"
-        )
-    heads = [like._wrap(np.array(array_of(x), order="C"), like.context) for x in as_list(grads)]
-    results = as_list(function.backward(*heads))
-    if len(results) != len(inputs) or not all(isinstance(x, NDArray) for x in results):
-        raise ArgumentError(f"{type(function).__name__}.backward must return {len(inputs)} arrays")
-    return [_seed(x, result, False) for x, result in zip(inputs, results)]
+    def free(self) -> None:
+        super().free()
+        del self._function, self._like

@@ -85,7 +85,7 @@ def gpu(device_id: int = 0) -> Context:
 
 def num_gpus() -> int:
     """The number of CUDA devices on which onnxruntime really runs."""
-    from gluonnx.executors.cuda import device_count  # importing onnxruntime takes a while
+    from gluonnx.backends.cuda import device_count  # importing onnxruntime takes a while
 
     return device_count()
 
@@ -105,7 +105,7 @@ def usable_context(ctx: Any) -> Context:
     elif not isinstance(ctx, Context):
         raise ArgumentError(f"ctx must be a Context such as mx.cpu(), not {ctx!r:.60}")
     if ctx._gpu is not None and ctx._gpu >= num_gpus():
-        from gluonnx.executors.cuda import unavailable
+        from gluonnx.backends.cuda import CUDA
 
-        raise MXNetError(unavailable(ctx._gpu))
+        raise MXNetError(CUDA(ctx._gpu).unavailable())
     return ctx

@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 
 from gluonnx import left_out
+from gluonnx.backends.buffer import Buffer
 from gluonnx.base import ArgumentError, MXNetError, ShapeError, as_list, listed
 from gluonnx.context import Context, usable_context
-from gluonnx.executors.compiled import CompiledGraph
-from gluonnx.executors.layers import Layers
-from gluonnx.executors.plan import ForwardPass, Plan
+from gluonnx.execution.graph import CompiledGraph
+from gluonnx.execution.monitor import Layers
+from gluonnx.execution.tape import Value
+from gluonnx.execution.training import ForwardPass
 from gluonnx.ir.dims import is_static
 from gluonnx.ir.mode import switched
 from gluonnx.ir.names import Names
 from gluonnx.ir.types import Array, Type
-from gluonnx.ndarray.compiled import weight_stamp
-from gluonnx.ndarray.invoke import blend_in
 from gluonnx.ndarray.ndarray import GRAD_REQS, NDArray
-from gluonnx.ndarray.storage import Storage, Writes
+from gluonnx.ndarray.recording import seed, store_gradient
 from gluonnx.ops.nodes import weight_names
 from gluonnx.primitives.random import drawing_from, generator
 from gluonnx.symbol.symbol import Symbol, partial_shapes
+from gluonnx.transforms.gradient import Differentiated
 from gluonnx.transforms.lower import Inference, lower
 
 __all__ = ["Executor"]
@@ -60,7 +61,7 @@ class Executor:
         self._draws = generator().bit_generator.state  # as the latest `forward` found it
         self.set_monitor_callback(None)
         types = {
-            name: Type(x.shape, x._data.dtype)
+            name: Type(x.shape, x._buffer.dtype)
             for name, x in (self.arg_dict | self.aux_dict).items()
         }
         self.outputs: list[NDArray] = [
@@ -99,13 +100,9 @@ class Executor:
             for name, values in found:
                 callback(name.encode(), NDArray._wrap(values.copy(), self._ctx))
 
-    def _inputs(self) -> list[NDArray]:
+    def _inputs(self) -> list[Buffer]:
         named = self.arg_dict | self.aux_dict
-        return [named[name] for name in self._compiled.names]
-
-    def _plan(self, wrt: tuple[int, ...] = ()) -> Plan:
-        arrays = [x._data for x in self._inputs()]
-        return self._compiled.plan(arrays, self._training, self._ctx._gpu, wrt)
+        return [named[name]._buffer for name in self._compiled.names]
 
     def _wanted(self) -> dict[int, tuple[NDArray, str]]:
         """The gradient buffer and its request, by position among the inputs."""
@@ -117,14 +114,12 @@ class Executor:
         }
 
     def _run_for_backward(self) -> ForwardPass:
-        inputs = self._inputs()
-        for x in inputs:
-            x._storage.lent = True
-        return self._plan(tuple(self._wanted())).forward([x._data for x in inputs])
+        wrt = tuple(self._wanted())
+        return self._compiled.forward(self._inputs(), self._training, self._ctx._gpu, wrt)
 
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
         """Copy the arrays given by name into the arguments, run, and return `outputs`."""
-        arguments = self.arg_dict
+        arguments, self._pass = self.arg_dict, None
         for name, value in kwargs.items():
             if name not in arguments or not isinstance(value, NDArray | np.ndarray):
                 raise ArgumentError(f"{name} must be an array and one of {listed(arguments)}")
@@ -139,20 +134,16 @@ class Executor:
             arrays = {name: x._data for name, x in (arguments | self.aux_dict).items()}
             self._layers = Layers(self._symbol._graph, arrays, self._training)
             self._report(self._layers.values(self._monitor_all))
-        self._pass = self._run_for_backward() if is_train and self._wanted() else None
-        if self._pass:
+        if is_train and self._wanted():
+            self._pass = self._run_for_backward()
             results = self._pass.outputs
         else:
-            inputs = self._inputs()
-            results = self._plan().predict(
-                [x._data for x in inputs], weight_stamp(self._compiled, inputs)
-            )
+            results = self._compiled.predict(self._inputs(), self._training, self._ctx._gpu)
         for output, result in zip(self.outputs, results):
             if output.shape == result.shape:
-                output._overwrite(result)
+                output._buffer.assign(result)
             else:
-                output._storage = Storage(result.copy())
-                Writes.note()
+                output._buffer = result
         return self.outputs
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
@@ -169,12 +160,11 @@ class Executor:
         with drawing_from(self._draws):
             run = self._pass or self._run_for_backward()
         heads = [_head(run, i, given[i]) for i in range(len(self.outputs))]
-        grads, blends = run.backward(heads)
+        grads = run.backward(heads)
         if self._layers:
             self._report(self._layers.gradients(heads))
-        for (buffer, req), value in zip(wanted.values(), grads):
-            buffer._overwrite(buffer._data + value if req == "add" else value)
-        blend_in(blends, self._inputs())
+        for (target, req), grad in zip(wanted.values(), grads):
+            store_gradient(target._buffer, Value(grad, is_new=True), req)
 
     def copy_params_from(
         self,
@@ -198,7 +188,7 @@ class Executor:
     ) -> Executor:
         """An executor for other input shapes, sharing this one's memory where that is enough."""
         old = self.arg_dict | self.aux_dict
-        dtypes = {name: x._data.dtype for name, x in old.items()}
+        dtypes = {name: x._buffer.dtype for name, x in old.items()}
         program = Inference(self._symbol._graph, partial_shapes(kwargs), dtypes).lowered().program
         shapes: dict[str, Any] = {x.name: x.shape for x in program.inputs}
 
@@ -228,25 +218,27 @@ class Executor:
 
     def debug_str(self) -> str:
         """The graph, and the memory for its outputs and for the values that `backward` needs."""
-        arrays, wrt = [x._data for x in self._inputs()], tuple(self._wanted())
-        kept = self._compiled.plan(arrays, bool(wrt), self._ctx._gpu, wrt).kept
+        inputs, wrt = self._inputs(), tuple(self._wanted())
+        lowered = self._compiled.lowered([Type(x.shape, x.dtype) for x in inputs], bool(wrt))
+        kept = Differentiated(lowered, wrt).forward.outputs if wrt else lowered.outputs
         size = sum(int(x.size) * x.dtype.itemsize for x in kept if is_static(x.shape))
         return f"{self._symbol.debug_str()}Total {size >> 20} MB allocated\n"
 
     get_optimized_symbol = left_out.Attribute()
 
 
-def _head(run: ForwardPass, position: int, given: NDArray | None) -> Array | None:
+def _head(run: ForwardPass, position: int, given: NDArray | None) -> Buffer | None:
     output = run.outputs[position]
     if output.dtype.kind == "b":
         return None
     if not isinstance(given, NDArray | None):
         raise ArgumentError(f"out_grads must be NDArrays, not {type(given).__name__}")
-    if given is None or (given.size != output.size and not run.reads_head(position)):
-        return np.ones_like(output)
-    if given.size != output.size:
-        raise ShapeError(f"an output of shape {output.shape} has a gradient of shape {given.shape}")
-    return given._data.reshape(output.shape).astype(output.dtype, copy=False)
+    if given is not None and given.size != np.prod(output.shape):
+        if run.reads_head(position):
+            shapes = f"{output.shape} has a gradient of shape {given.shape}"
+            raise ShapeError(f"an output of shape {shapes}")
+        given = None
+    return seed(output, given).buffer
 
 
 def _told_apart(symbol: Symbol, args: Any) -> Symbol:

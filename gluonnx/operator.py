@@ -167,9 +167,8 @@ def _user_code(name: str, method: str, training: bool | None = None) -> Iterator
     """Run the user's code imperatively and unrecorded, whatever graph is being built or run."""
     training = mode.training if training is None else training
     try:
-        with switched(
-            building=False, trace=None, equations=None, recording=False, training=training
-        ):
+        outside = dict.fromkeys(("trace", "equations", "hints"))
+        with switched(building=False, recording=False, training=training, **outside):
             yield
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"

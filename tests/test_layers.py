@@ -13,7 +13,8 @@ LAYERS = [
     {"ops"},
     {"transforms"},
     {"converters"},
-    {"executors"},
+    {"backends"},
+    {"execution"},
     {
         "attribute",
         "autograd",

@@ -30,6 +30,15 @@ def test_a_public_module_lists_public_names_that_exist(name):
 
 
 def test_no_internal_layer_is_public():
-    internal = {"converters", "executors", "frontend", "ir", "ops", "primitives", "transforms"}
+    internal = {
+        "converters",
+        "backends",
+        "execution",
+        "frontend",
+        "ir",
+        "ops",
+        "primitives",
+        "transforms",
+    }
     assert "gluonnx.gluon.nn" in MODULES
     assert [name for name in MODULES if internal & set(name.split(".")[1:2])] == []

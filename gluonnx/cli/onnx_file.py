@@ -9,10 +9,11 @@ from typing import Any
 
 import onnx
 
+from gluonnx.backends.choice import provider_for
+from gluonnx.backends.session import run_session, session_options
 from gluonnx.base import ArgumentError, ShapeError
 from gluonnx.converters.onnx_import import protos
 from gluonnx.converters.onnx_import.reader import port_of, read_model
-from gluonnx.executors.session import open_session, run_session
 from gluonnx.ir.dims import Dim, Shape
 from gluonnx.ir.types import Array, DType
 from gluonnx.transforms.outline import Layer, shape_text
@@ -22,7 +23,7 @@ Types = Mapping[str, tuple[Any, Any]]
 
 
 def onnx_runner(path: str | Path, gpu: int | None = None) -> Run:
-    session = open_session(str(path), gpu)
+    session = provider_for(gpu).open(str(path), session_options())
     return lambda feeds: run_session(session, {x.name: feeds[x.name] for x in session.get_inputs()})
 
 

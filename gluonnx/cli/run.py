@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from gluonnx.backends.buffer import Buffer
 from gluonnx.base import ArgumentError, DTypeError, MXNetError, UnsupportedError, listed
 from gluonnx.cli import guess
 from gluonnx.cli.checkpoint import Checkpoint, kind_of
@@ -18,7 +19,7 @@ from gluonnx.context import gpu, usable_context
 from gluonnx.converters.files import naming
 from gluonnx.converters.onnx_export import output_name
 from gluonnx.converters.params import read_params, write_npz
-from gluonnx.executors.compiled import CompiledGraph
+from gluonnx.execution.graph import CompiledGraph
 from gluonnx.ir.names import Names
 from gluonnx.ir.types import FLOAT32, FLOAT64, Array, DType, Type
 
@@ -80,8 +81,8 @@ def _run_checkpoint(args: Namespace, device: int | None) -> tuple[Sequence[str],
         model.require_weights(inputs)
         named = model.weights | _fitted(given, guess.input_dtypes(model, inputs, {}))
         compiled = CompiledGraph(model.graph, model.weights.keys() - set(inputs))
-        arrays = [named[name] for name in compiled.names]
-        results = compiled.plan(arrays, False, device).predict(arrays, stamp=0)
+        buffers = [Buffer(named[name]) for name in compiled.names]
+        results = [x.host for x in compiled.predict(buffers, False, device)]
     return model.output_names or [*map(output_name, model.graph.outputs)], results
 
 

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from gluonnx.backends.choice import backend_for
+from gluonnx.backends.executable import compile
 from gluonnx.base import MXNetError, ShapeError, listed
 from gluonnx.cli.checkpoint import Checkpoint
 from gluonnx.cli.guess import infer, trial_sizes
 from gluonnx.cli.onnx_file import Run
 from gluonnx.converters.files import naming
 from gluonnx.converters.params import read_params
-from gluonnx.executors.runner import Runner
 from gluonnx.ir.dims import substitute
 from gluonnx.ir.graph import Entry, Graph, Node
 from gluonnx.ir.mode import mode, switched
@@ -120,7 +121,7 @@ def first_differing_layer(model: Checkpoint, feeds: Feeds) -> tuple[Node | None,
     """The first layer that differs between the executors, and whether it does on equal inputs."""
     entries = [entry for entry in internal_entries(model.graph) if not entry.node.is_variable]
     program, arrays = _program(model, Graph(entries), feeds)
-    theirs = dict(zip(entries, Runner(program, "onnxruntime", None, 0)(arrays)))
+    theirs = dict(zip(entries, compile(program, backend_for(None)).run(arrays)))
     theirs |= {Entry(node): (model.weights | feeds)[node.name] for node in model.graph.variables}
     with switched(scope="", np_shape=mode.np_shape), np.errstate(all="ignore"):
         for node in dict.fromkeys(entry.node for entry in entries):

@@ -24,7 +24,7 @@ class Binary(NamedTuple):
     numbers: Callable[[Any, Any], Any]
 
     def __call__(self, call: Call, lhs: Any, rhs: Any) -> Any:
-        if mode.trace is None and hasattr(rhs, "_storage") and hasattr(lhs, "_storage"):
+        if mode.trace is None and hasattr(rhs, "_buffer") and hasattr(lhs, "_buffer"):
             return call(self.broadcasting, lhs, rhs)
         if isinstance(rhs, NUMBERS):
             if isinstance(lhs, NUMBERS):

@@ -63,7 +63,7 @@ class Indexer:
         if hasattr(item, "_as_array"):
             if item.dtype != np.bool_:
                 return [item]
-            if not hasattr(item, "_storage"):
+            if not hasattr(item, "_buffer"):
                 raise NotTraceable("indexing with a mask gives a shape that depends on the values")
             item = item.asnumpy()
         array = np.asarray(item)

@@ -7,24 +7,24 @@ import textwrap
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
-from gluonnx.base import ArgumentError, NotTraceable
+from gluonnx.base import ArgumentError
 from gluonnx.converters.files import PathLike, naming, staged
 from gluonnx.converters.params import by_variable
+from gluonnx.execution.cache import Lock
 from gluonnx.gluon.edits import Edits
 from gluonnx.gluon.naming import NameScope, name_block
 from gluonnx.gluon.outline_file import outline, saved_places
 from gluonnx.gluon.parameter import Contexts, Parameter
 from gluonnx.gluon.parameter_dict import ParameterDict, load_into
-from gluonnx.gluon.structure import flatten
+from gluonnx.gluon.state import ABSENT
 from gluonnx.gluon.watching import captures, note_result
 from gluonnx.ir.mode import mode
 from gluonnx.ir.names import Names
 from gluonnx.ndarray import utils
 from gluonnx.ndarray.ndarray import NDArray
-
-_ABSENT = object()
 
 
 class HookHandle:
@@ -53,14 +53,6 @@ class HookHandle:
         self.detach()
 
 
-def _check_not_state(name: str, old: Any) -> None:
-    """A graph cannot replace an array that it reads, as a running total or a kept state needs."""
-    held: list[Any] = []
-    flatten(old, held)
-    if any(isinstance(x, NDArray) and mode.trace.has_read(x) for x in held):
-        raise NotTraceable(f"it replaces its attribute {name!r}, which the next call reads")
-
-
 class Block:
     """A layer or a network. Assign child blocks and parameters as attributes; define `forward`.
 
@@ -70,6 +62,7 @@ class Block:
     """
 
     _revision = 0
+    _untracked: tuple[str, ...] = ()  # attributes that no result depends on
     _op_hook: tuple[Callable[..., Any], bool] | None = None
     _children: dict[str, Any]
     _reg_params: dict[str, Parameter]
@@ -95,16 +88,16 @@ class Block:
             vars(self)["_revision"] = Edits.note()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        old = vars(self).get(name, _ABSENT)
+        old = vars(self).get(name, ABSENT)
         if any(
             isinstance(old, kind) and not isinstance(value, kind) for kind in (Block, Parameter)
         ):
             raise ArgumentError(
                 f"{name} is a {type(old).__name__} and cannot become a {type(value).__name__}"
             )
-        if mode.trace is not None and value is not old:
-            _check_not_state(name, old)
-            mode.trace.assigned.append((self, name, old))
+        is_change = value is not old and name not in self._untracked
+        if mode.trace is not None and is_change:
+            mode.trace.state.note_write(self, name, old)
         if isinstance(value, Block | Parameter) and "_children" not in vars(self):
             raise ArgumentError(f"call super().__init__() before setting {name}")
         if isinstance(value, Block):
@@ -112,16 +105,12 @@ class Block:
         elif isinstance(value, Parameter):
             self._register_parameter(name, value)
         super().__setattr__(name, value)
-        if value is not old:
+        if is_change:
             self._edited()
 
-    def _undo(self, name: str, old: Any) -> None:
-        """Take back an assignment that a trace made."""
-        vars(self).pop(name, None)
-        if old is not _ABSENT:
-            vars(self)[name] = old
-
     def __delattr__(self, name: str) -> None:
+        if mode.trace is not None:
+            mode.trace.state.note_write(self, name, vars(self).get(name, ABSENT))
         super().__delattr__(name)
         self._edited()
 
@@ -317,6 +306,10 @@ class Block:
 
     # Running
 
+    @property
+    def _has_hooks(self) -> bool:
+        return bool(self._forward_hooks or self._forward_pre_hooks)
+
     def register_forward_pre_hook(self, hook: Callable[[Any, Any], Any]) -> HookHandle:
         """Call `hook(block, inputs)` before each call."""
         return HookHandle().attach(self._forward_pre_hooks, hook)
@@ -361,3 +354,29 @@ class Block:
         from gluonnx.gluon.summary import print_summary
 
         print_summary(self, inputs)
+
+
+_tracing: list[object] = []  # an item for each trace that is under way, in any thread
+_tracing_lock = Lock()
+
+
+def _reporting_read(block: Block, name: str) -> Any:
+    value = object.__getattribute__(block, name)
+    if (trace := mode.trace) is not None:
+        trace.state.note_read(block, name, value)
+    return value
+
+
+@contextmanager
+def reporting_reads() -> Iterator[None]:
+    """Have blocks tell the trace which attributes are read, at no cost to other calls."""
+    with _tracing_lock:
+        _tracing.append(None)
+        Block.__getattribute__ = _reporting_read  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        with _tracing_lock:
+            _tracing.pop()
+            if not _tracing:
+                del Block.__getattribute__

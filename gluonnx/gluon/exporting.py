@@ -11,9 +11,10 @@ from gluonnx import model
 from gluonnx.base import ArgumentError, MXNetError, NotTraceable, UnsupportedError, listed
 from gluonnx.converters.files import PathLike
 from gluonnx.gluon.base_block import Block
+from gluonnx.gluon.block_trace import BlockTrace, Signature
 from gluonnx.gluon.parameter import Parameter
+from gluonnx.gluon.state import State
 from gluonnx.gluon.structure import check_plain, flatten
-from gluonnx.gluon.tracing import BlockTrace, Signature
 from gluonnx.gluon.watching import find_block
 from gluonnx.ir import dims
 from gluonnx.ir.graph import Entry, Graph, Node
@@ -33,13 +34,16 @@ if TYPE_CHECKING:
 
 
 def _trace(block: HybridBlock, forward: Any, signature: Signature) -> BlockTrace:
+    state = State()
     try:
         with switched(training=False, recording=False), NameManager():
-            trace = BlockTrace(forward, signature, own_inputs=True)
+            trace = BlockTrace(forward, signature, state, own_inputs=True)
         check_plain(trace.result.layout, "result holds")
         return trace
     except NotTraceable as reason:
         raise UnsupportedError(f"{block.name} cannot be exported, because {reason}") from None
+    finally:
+        state.restore()
 
 
 def _values(graph: Graph, sources: Mapping[str, Any]) -> dict[str, NDArray]:

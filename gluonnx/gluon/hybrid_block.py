@@ -8,13 +8,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from gluonnx import ndarray, symbol
+from gluonnx.backends.choice import executor_name
 from gluonnx.base import ArgumentError
 from gluonnx.converters.files import PathLike
-from gluonnx.executors.runner import executor_name
 from gluonnx.gluon import exporting
 from gluonnx.gluon.base_block import Block
+from gluonnx.gluon.block_trace import BlockTrace, Signature
+from gluonnx.gluon.state import State
 from gluonnx.gluon.structure import flatten, flatten_call, format_of, regroup
-from gluonnx.gluon.tracing import IMPERATIVE, BlockTrace, Signature, Tracer
+from gluonnx.gluon.tracing import IMPERATIVE, Tracer
 from gluonnx.ir.mode import mode, switched
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.symbol.symbol import check_backend
@@ -113,24 +115,20 @@ class HybridBlock(Block):
         return self.forward
 
     def _note_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The types and the arrays of a call that a graph can stand for, or else None."""
+        """The layout and the arrays of a call that a graph can stand for, or else None."""
         layout, arrays = flatten_call(args, kwargs)
         types = tuple(
-            [(type(x), x.shape, x._storage.held.dtype) for x in arrays if isinstance(x, NDArray)]
+            [(type(x), x.shape, x._buffer.dtype) for x in arrays if isinstance(x, NDArray)]
         )
         if not arrays or len(types) < len(arrays):
             return None
-        call = vars(self)["_last_call"] = layout, types, arrays[0]._ctx
-        return call, arrays
+        vars(self)["_last_call"] = layout, types, arrays[0]._ctx
+        return layout, arrays
 
     def _compiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result if a graph gives it, or else `IMPERATIVE`."""
-        tracer = self._tracer
-        repeat = tracer.repeat if tracer and len(args) == 1 and not kwargs else None
-        if repeat and (result := repeat(self, args[0])) is not None:
-            return result
         call = self._note_call(args, kwargs) if mode.trace is None else None
-        return IMPERATIVE if call is None or tracer is None else tracer(self, *call)
+        return IMPERATIVE if call is None or self._tracer is None else self._tracer(self, *call)
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not self._has_hybrid_forward:
@@ -191,7 +189,11 @@ class HybridBlock(Block):
     ) -> None:
         signature = Signature.of(*flatten_call(args, kwargs))
         with switched(recording=False):
-            BlockTrace(self._traced_forward(), signature, own_inputs=True, initializes=initializes)
+            state = State()
+            try:
+                BlockTrace(self._traced_forward(), signature, state, True, initializes)
+            finally:
+                state.restore()
 
     def infer_shape(self, *args: Any) -> None:
         """Complete the shapes of the parameters from these inputs. The values come with a call."""

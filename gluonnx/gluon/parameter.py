@@ -12,13 +12,12 @@ import numpy as np
 from gluonnx import initializer
 from gluonnx.base import ArgumentError, MXNetError, NotTraceable, as_list
 from gluonnx.context import Context, current_context, usable_context
-from gluonnx.executors.cache import Cache
+from gluonnx.execution.cache import Lock
 from gluonnx.gluon.edits import Edits
 from gluonnx.ir.graph import Entry, Node
 from gluonnx.ir.mode import mode, switched
 from gluonnx.ir.types import Array, as_dtype
 from gluonnx.ndarray.ndarray import GRAD_REQS, NDArray, array, array_class
-from gluonnx.ndarray.storage import Writes
 from gluonnx.symbol import compose
 from gluonnx.symbol.arraylike import PARAMETERS
 from gluonnx.symbol.symbol import Symbol
@@ -85,6 +84,7 @@ class Parameter:
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
         self._data: list[NDArray] | None = None
         self._deferred_init: _Deferred | tuple[()] = ()
+        self._lock = Lock()  # several threads may make a block's first call
         self._in_dict = False  # whether a ParameterDict has it, so that its name is final
         self._trainer: Any = None
         self._node: Node | None = None
@@ -95,16 +95,11 @@ class Parameter:
     def __repr__(self) -> str:
         return f"Parameter {self.name} (shape={self.shape}, dtype={self.dtype})"
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name == "_data":  # which code written for MXNet assigns too
-            Writes.note()
-
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_node": None, "_trainer": None}
+        return {**vars(self), "_node": None, "_trainer": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _lock=Lock())
         self._attach_grads()
 
     # What it is
@@ -186,7 +181,7 @@ class Parameter:
                 self._finish_deferred_init()
 
     def _finish_deferred_init(self) -> None:
-        with Cache.building():  # several threads may make a block's first call
+        with self._lock:
             if self._deferred_init:
                 self._fill(*self._deferred_init)
 
@@ -217,7 +212,7 @@ class Parameter:
         for copy in self._data or ():
             copy._stored_as(None if copy._numpy else self._stype)
             if self._grad_req == "null":
-                copy._step = None
+                copy._track(None)
             elif copy.grad is None:
                 copy.attach_grad(self._grad_req, None if copy._numpy else self._grad_stype)
             else:
@@ -319,7 +314,7 @@ class Parameter:
         with switched(recording=False):
             rows = copy._call("_sparse_retain", copy, row_id.reshape(-1))
         if isinstance(rows, NDArray):
-            rows._step, rows._index = copy._step, 0
+            rows._track(copy._taped)
         return rows._stored_as("row_sparse")
 
     def _gradient_of(self, copy: NDArray) -> NDArray:
@@ -355,7 +350,7 @@ class Parameter:
 
     def zero_grad(self) -> None:
         for buffer in self._grad or ():
-            buffer._writable(keep=False).fill(0)
+            buffer._overwrite(0)
 
     def _reduce(self) -> NDArray:
         """The mean of the copies, for reading only."""

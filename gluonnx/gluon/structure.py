@@ -24,6 +24,10 @@ _PLAIN = (
 )
 
 
+def is_plain(value: object) -> bool:
+    return isinstance(value, _PLAIN)
+
+
 def flatten(value: Any, arrays: list[Any]) -> Any:
     """Append the arrays or symbols in `value` to `arrays`, and return the rest as nested tuples."""
     if isinstance(value, tensor_types):
@@ -84,7 +88,7 @@ def check_plain(layout: Any, role: str) -> None:
         return
     kind, content = layout
     if kind is None:
-        if not isinstance(content[1], _PLAIN):
+        if not is_plain(content[1]):
             raise NotTraceable(f"its {role} a {content[0].__name__}, which a graph cannot see into")
         return
     if issubclass(kind, dict) and kind not in (dict, OrderedDict):

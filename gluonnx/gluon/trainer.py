@@ -196,7 +196,7 @@ class Trainer:
         for _, param in trained:
             for weight in param._copies():
                 if not weight._fresh_grad:
-                    weight.grad._writable(keep=False).fill(0)
+                    weight.grad._overwrite(0)
                     weight._fresh_grad = True
         return trained
 

@@ -2,19 +2,21 @@
 
 Arithmetic gives a plain `int` whenever the result is constant, so code that works on sizes needs
 no second path for static shapes. `==` compares expressions, and an order comparison that the
-bounds do not settle raises `DynamicShapeError`.
+bounds do not settle raises `DynamicShapeError`, unless `mode.hints` answers it under a guard.
 """
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn, TypeAlias
 
 from gluonnx.base import DynamicShapeError
+from gluonnx.ir.mode import mode
 
 Bounds = tuple[float, float]
+_FUNCTIONS: dict[str, Callable[..., int]] = {"floor": operator.floordiv, "min": min, "max": max}
 
 
 class Atom:
@@ -119,12 +121,14 @@ class Dim:
         return not self < other
 
     def __bool__(self) -> bool:
+        if mode.hints and mode.hints.knows(self):
+            return not mode.hints.is_zero(self)
         return self > 0 or self < 0
 
     def __index__(self) -> NoReturn:
         raise DynamicShapeError(
-            f"the size {self} must be a fixed number here, but that axis of the shape is dynamic; "
-            "give it a fixed size"
+            f"the size {self.text} must be a fixed number here, but that axis of the shape is "
+            "dynamic; give it a fixed size"
         )
 
 
@@ -172,6 +176,21 @@ def substitute(value: Any, sizes: Mapping[str, Size]) -> Any:
     return value
 
 
+def evaluate(size: Size, sizes: Mapping[str, int]) -> int:
+    """The number that a size is, given that of each of its symbols."""
+    if not isinstance(size, Dim):
+        return int(size)
+    total = 0
+    for monomial, term in size.terms.items():
+        for atom in monomial:
+            if atom.kind == "symbol":
+                term *= sizes[atom.text]
+            else:
+                term *= _FUNCTIONS[atom.kind](*[evaluate(each, sizes) for each in atom.args])
+        total += term
+    return total
+
+
 def product(sizes: Iterable[Size]) -> Size:
     return math.prod(sizes)
 
@@ -189,12 +208,17 @@ def maximum(a: Size, b: Size) -> Size:
 
 
 def surely_less(a: Size, b: Size) -> bool:
-    """Whether `a < b` for every value of the symbols. Checks on sizes refuse only then."""
-    return bounds(a - b)[1] < 0
+    """Whether `a < b` wherever the program may run. Checks on sizes refuse only then."""
+    difference = a - b
+    if isinstance(difference, Dim) and mode.hints and mode.hints.knows(difference):
+        return mode.hints.is_negative(difference)
+    return bounds(difference)[1] < 0
 
 
 def may_be_one(size: Size) -> bool:
     """Whether an axis of this size may turn out to be broadcast."""
+    if mode.hints and mode.hints.knows(size):
+        return mode.hints.is_zero(size - 1)
     low, high = bounds(size)
     return low <= 1 <= high
 
@@ -253,6 +277,8 @@ def _size(terms: Terms) -> Size:
 def _is_negative(size: Size) -> bool:
     low, high = bounds(size)
     if low < 0 <= high:
+        if mode.hints and mode.hints.knows(size):
+            return mode.hints.is_negative(size)
         operator.index(size)  # raises DynamicShapeError
     return high < 0
 

@@ -9,7 +9,9 @@ from gluonnx.ir.dims import (
     Size,
     bounds,
     exact_quotient,
+    is_static,
     maximum,
+    may_be_one,
     substitute,
     symbol,
     symbols_in,
@@ -54,6 +56,7 @@ class Equations:
         if not isinstance(difference, Dim):
             return difference == 0
         names = {atom.text for atom in symbols_in(difference) if atom.source is None}
+        names -= mode.hints.sizes.keys() if mode.hints else set()
         unknowns = [name for name in names if name.startswith(UNKNOWN)]
         for name in sorted(unknowns or names, reverse=True):
             if not _is_linear(difference, name):
@@ -104,6 +107,8 @@ def same_size(a: Size, b: Size) -> bool:
         return True
     if not (isinstance(a, Dim) or isinstance(b, Dim)):
         return False
+    if mode.hints and mode.hints.knows(a - b):
+        return mode.hints.is_zero(a - b)
     return mode.equations is None or mode.equations.equate(a, b)
 
 
@@ -121,12 +126,9 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             so_far = result[axis]
             if size in (1, so_far):
                 continue
-            if so_far == 1:
-                result[axis] = size
-            elif isinstance(size, Dim) or isinstance(so_far, Dim):
-                result[axis] = _broadcast_dynamic(so_far, size)
-            else:
+            if (both := size if so_far == 1 else _broadcast(so_far, size)) is None:
                 raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
+            result[axis] = both
     if mode.equations:
         for axis, size in enumerate(result, -rank):
             if is_unknown(size) and any(len(each) >= -axis and each[axis] == 1 for each in shapes):
@@ -134,7 +136,12 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-def _broadcast_dynamic(a: Size, b: Size) -> Size:
+def _broadcast(a: Size, b: Size) -> Size | None:
+    """The size that two others give, neither of them the number 1, or None if they cannot."""
+    if is_static((a, b)) or (mode.hints and mode.hints.knows(a - b)):
+        if may_be_one(a) or may_be_one(b):
+            return b if may_be_one(a) else a
+        return better_known(a, b) if same_size(a, b) else None
     if is_unknown(a) or is_unknown(b):
         same_size(a, b)
     elif isinstance(a, Dim) and isinstance(b, Dim):

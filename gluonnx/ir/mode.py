@@ -5,7 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gluonnx.ir.equations import Equations
+    from gluonnx.ir.guards import Hints
 
 
 class _Mode(threading.local):
@@ -16,7 +20,8 @@ class _Mode(threading.local):
     building = False  # a program is being built, so random draws become steps of it
     scope = ""  # the name of the symbol node being decomposed
     serial = 0  # that node's place in the order of creation
-    equations: Any = None  # the `Equations` of the running shape inference
+    equations: Equations | None = None  # of the running shape inference
+    hints: Hints | None = None  # the sizes of the call for which a dynamic program is being built
     trace: Any = None  # the `Trace` of the block being hybridized
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from gluonnx import ndarray as nd
+from gluonnx.backends.buffer import Exposure
 from gluonnx.base import ArgumentError, ShapeError, as_list, listed
 from gluonnx.context import Context, cpu
 from gluonnx.executor import Executor
@@ -254,9 +255,10 @@ class DataParallelExecutorGroup:
                     mean = np.mean([mean, *(x._data for x in others)], axis=0)
                 _fill(name, mean, [values[name]], -1)
 
-    def stamp(self) -> list[int]:
-        """A value that changes whenever a parameter or an auxiliary state is written."""
-        return [x._storage.version for parts in self.param_arrays + self.aux_arrays for x in parts]
+    def stamp(self) -> list[Hashable]:
+        """A value that changes whenever a parameter or an auxiliary state may have been written."""
+        buffers = [x._buffer for parts in self.param_arrays + self.aux_arrays for x in parts]
+        return [object() if x.base.exposure is Exposure.WRITE else x.version for x in buffers]
 
     # Running
 

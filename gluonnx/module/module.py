@@ -106,7 +106,7 @@ class Module(BaseModule):
         # Copies of the executors' arrays, as they were at `_stamp`.
         self._arg_params: Any = None
         self._aux_params: Any = None
-        self._stamp: list[int] = []
+        self._stamp: list[object] = []
         self._exec_group: Any = None
         self._updating: Any = None
         self._sources: list[PathLike] = []  # the file that the copies came from, for messages

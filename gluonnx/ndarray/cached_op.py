@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from gluonnx import left_out
 from gluonnx.base import ArgumentError, listed
-from gluonnx.executors.compiled import CompiledGraph
-from gluonnx.ndarray.compiled import run_graph
+from gluonnx.execution.graph import CompiledGraph
 from gluonnx.ndarray.invoke import deliver
 from gluonnx.ndarray.ndarray import NDArray
+from gluonnx.ndarray.recording import run_graph
 from gluonnx.ops.nodes import weight_names
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class CachedOp:
             raise ArgumentError(f"the CachedOp takes an NDArray for each of {listed(self._names)}")
         named = dict(zip(self._names, args))
         arrays = [named[name] for name in self._compiled.names]
-        outputs = run_graph(self._compiled, arrays, args[0].context)
+        outputs = run_graph(self._compiled, arrays, args[0].context, NDArray)
         if out is not None:
             return deliver("CachedOp", outputs, out)
         return outputs[0] if len(outputs) == 1 else outputs

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gluonnx.backends.buffer import Exposure
 from gluonnx.base import ArgumentError
 from gluonnx.context import cpu
 from gluonnx.ir.types import Array, as_dtype
 from gluonnx.ndarray.ndarray import NDArray
-from gluonnx.ndarray.storage import SharedStorage
 
 _ON_CPU = 1, 0
 
@@ -28,13 +28,15 @@ class _Capsule:
         return _ON_CPU
 
 
-def _sharing(values: Array) -> NDArray:
+def _sharing(values: Array, exposure: Exposure) -> NDArray:
     as_dtype(values.dtype)
     if not values.flags.c_contiguous:
         raise ArgumentError("only C-contiguous memory can be shared; copy it with mx.nd.array")
     if not values.flags.writeable:  # numpy takes a bare capsule to be read-only
         values = np.asarray(_Writable(values))
-    return NDArray._wrap(values, cpu())
+    result = NDArray._wrap(values, cpu())
+    result._buffer.expose(exposure)
+    return result
 
 
 class _Writable:
@@ -54,8 +56,8 @@ def from_numpy(ndarray: Array, zero_copy: bool = True) -> NDArray:
     if not isinstance(ndarray, np.ndarray):
         raise ArgumentError(f"from_numpy takes a numpy array, not a {type(ndarray).__name__}")
     if not zero_copy or (ndarray.flags.c_contiguous and not ndarray.flags.writeable):
-        return _sharing(np.array(ndarray, order="C"))
-    result = _sharing(ndarray.view())
+        return _sharing(np.array(ndarray, order="C"), Exposure.NONE)
+    result = _sharing(ndarray.view(), Exposure.READ)
     ndarray.flags.writeable = False
     return result
 
@@ -66,9 +68,7 @@ def from_dlpack(dlpack: Any) -> NDArray:
         values = np.from_dlpack(dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack))
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise ArgumentError(f"this is no unused DLPack capsule of CPU memory: {error}") from None
-    result = _sharing(values)
-    result._storage = SharedStorage(result._data)
-    return result
+    return _sharing(values, Exposure.WRITE)
 
 
 def to_dlpack_for_read(data: NDArray) -> Any:

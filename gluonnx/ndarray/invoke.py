@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.backends.buffer import Buffer
 from gluonnx.base import ArgumentError, MXNetError, as_list, located
 from gluonnx.context import Context, usable_context
-from gluonnx.executors import shortcuts
-from gluonnx.executors.plan import Blend
+from gluonnx.execution import eager
+from gluonnx.execution.tape import Operation
+from gluonnx.execution.training import Blend
 from gluonnx.frontend.namespace import arrange_inputs, split_arguments
 from gluonnx.ir.mode import mode
 from gluonnx.ir.types import Array
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.registry import Operator, find, refusal
 from gluonnx.primitives.program import REFUSALS, array_of
-from gluonnx.primitives.tensor import Primitive, Step, Tensor, no_gradient, same_type
+from gluonnx.primitives.tensor import Tensor
 from gluonnx.transforms.decompose import Subgraph
 
 # The arguments that can be part of the key of a shortcut.
@@ -39,7 +40,7 @@ def call(op_name: str, /, *args: Any, **kwargs: Any) -> Any:
     data = []
     for x in args:
         if isinstance(x, NDArray):
-            data.append(array := x._storage.array if x._span is None else x._data)
+            data.append(array := x._buffer.host)
             parts += array.shape, array.dtype
         elif type(x) in _PLAIN:
             parts += type(x), x
@@ -51,7 +52,7 @@ def call(op_name: str, /, *args: Any, **kwargs: Any) -> Any:
         parts += name, type(value), value
     key = tuple(parts)
     try:
-        shortcut = shortcuts.known.get(key)
+        shortcut = eager.known.get(key)
     except TypeError:  # a tuple holds a list, say
         return _run(op_name, args, kwargs, None)
     if shortcut is None:
@@ -62,9 +63,9 @@ def call(op_name: str, /, *args: Any, **kwargs: Any) -> Any:
         return _run(op_name, args, kwargs, None)
 
 
-def _shortcut(kernels: shortcuts.Kernels, ctx: Any, cls: Any, shape_only: bool, usual: bool) -> Any:
+def _shortcut(kernels: eager.Kernels, ctx: Any, cls: Any, shape_only: bool, usual: bool) -> Any:
     """A `usual` operator has inputs and one output."""
-    quiet = shortcuts.quiet
+    quiet = eager.quiet
 
     def like_first(like: NDArray, data: list[Array]) -> NDArray:
         return like._wrap(quiet().run(kernels, data)[0], like._ctx)
@@ -93,8 +94,8 @@ def _run(op_name: str, args: Sequence[Any], kwargs: dict[str, Any], key: Any) ->
         inputs, attrs = _arguments(op, args, kwargs)
     except MXNetError as error:
         raise located(error, op_name) from None
-    recording = mode.recording and not shape_only
-    tensors = [x._tensor() if recording else prim.constant(x._data) for x in inputs]
+    values = [x._value() for x in inputs] if mode.recording and not shape_only else []
+    tensors = [x.tensor() for x in values] or [prim.constant(x._data) for x in inputs]
     try:
         with np.errstate(all="ignore"):
             results = op(tensors, attrs, subgraphs)
@@ -104,18 +105,23 @@ def _run(op_name: str, args: Sequence[Any], kwargs: dict[str, Any], key: Any) ->
     if (
         plain
         and all(x is given for x, given in zip(inputs, args))
-        and (kernels := shortcuts.learn(key, op, attrs, tensors))
+        and (kernels := eager.learn(key, op, attrs, tensors))
     ):
         usual = bool(inputs) and len(results) == 1
-        shortcuts.known[key] = _shortcut(kernels, ctx, cls, shape_only, usual)
+        eager.known[key] = _shortcut(kernels, ctx, cls, shape_only, usual)
     if shape_only:
         return results[0].shape
-    if op.aux or op.mutates:
-        results = _keep_state(op, attrs, inputs, results)
+    results, blends = (
+        _keep_state(op, attrs, inputs, results) if op.aux or op.mutates else (results, [])
+    )
     like = inputs[0] if inputs else None
     ctx = like._ctx if ctx is None and like is not None else usable_context(ctx)
     cls = cls or (NDArray if like is None else type(like))
-    outputs = _arrays(results, tensors, ctx, cls)
+    outputs = [cls._wrap(x, ctx) for x in _unshared(results, tensors)]
+    if any(x.entry for x in values):
+        entry = Operation(values, [x._buffer for x in outputs], tensors, results, blends)
+        for position, output in enumerate(outputs):
+            output._track(entry, position)
     if out is not None:
         return deliver(op_name, outputs, out)
     return outputs[0] if len(outputs) == 1 else outputs
@@ -147,57 +153,30 @@ def _arguments(
 
 def _keep_state(
     op: Operator, attrs: dict[str, Any], inputs: list[NDArray], results: list[Tensor]
-) -> list[Tensor]:
+) -> tuple[list[Tensor], list[Blend]]:
+    """Overwrite the inputs that the operator writes. Gives its outputs, and its statistics."""
     names, count = op.input_names(attrs, len(inputs)), len(op.output_names(attrs))
     outputs, extra = results[:count], [*map(array_of, results[count:])]
-    if op.aux and extra:
-        blends = [Blend(names.index(name), x, attrs["momentum"]) for name, x in zip(op.aux, extra)]
-        outputs[0] = prim.on_backward(outputs[0], functools.partial(blend_in, blends, inputs))
-    elif extra:
-        written = op.mutates(attrs) if callable(op.mutates) else map(names.index, op.mutates)
-        for position, value in zip(written, extra):
-            inputs[position]._overwrite(value)
-    return outputs
+    if op.aux:
+        averages = (inputs[names.index(name)]._buffer for name in op.aux)
+        return outputs, [Blend(x, Buffer(y), attrs["momentum"]) for x, y in zip(averages, extra)]
+    written = op.mutates(attrs) if callable(op.mutates) else map(names.index, op.mutates)
+    for value, position in zip(extra, written):
+        inputs[position]._overwrite(value)
+    return outputs, []
 
 
-def blend_in(blends: Sequence[Blend], arrays: Sequence[NDArray]) -> None:
-    """Move running averages towards a batch's statistics."""
-    for position, value, momentum in blends:
-        average = arrays[position]._writable()
-        average[...] = average * momentum + np.reshape(value, average.shape) * (1 - momentum)
-
-
-# The outputs of one operator share a step, so that a backward pass through any frees them all: the
-# state that a recurrent layer returned is then a constant for the next batch, as in MXNet.
-_SIBLINGS = Primitive("Siblings", np.asarray, same_type, standard=False, sparse_grads=True)
-_SIBLINGS.vjp(lambda grads, outs, *inputs: grads)
-
-
-def _arrays(
-    results: Sequence[Tensor], inputs: Sequence[Tensor], ctx: Context, cls: type[NDArray]
-) -> list[NDArray]:
-    """The results as arrays that share memory with nothing else."""
-    outputs, others = [], [x.array for x in inputs]
-    if len(results) > 1 and any(x.step is not None for x in results):
-        results = Step(_SIBLINGS, results, {}, [prim.constant(x.array) for x in results]).outputs()
-    for x in results:
-        data: Any = x.array
+def _unshared(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> Iterator[Array]:
+    """The results in contiguous memory that they share with nothing else."""
+    others = [*map(array_of, inputs)]
+    for data in map(array_of, results):
         if data.base is None:
             shared = any(data is other for other in others)
         else:
             shared = any(np.may_share_memory(data, other) for other in others)
-        if shared or not (data.flags.c_contiguous and data.flags.writeable):
-            data = np.array(data, order="C")
-        elif len(results) > 1:  # the results may overlap each other
-            data = data.copy()
-        output = cls._wrap(data, ctx)
-        if x.step is None and mode.recording:  # constant, but `backward` on it gives zeros
-            x = prim.with_gradient(x, inputs, no_gradient)
-        if x.step is not None:
-            unchanged = any(x.key == each.key for each in inputs)  # needs a step of its own
-            output._track(prim.on_backward(x, None) if unchanged else x)
-        outputs.append(output)
-    return outputs
+        is_own = len(results) == 1 and not shared  # several may overlap each other
+        is_plain = data.flags.c_contiguous and data.flags.writeable
+        yield data if is_own and is_plain else np.array(data, order="C")
 
 
 def deliver(op_name: str, results: Sequence[NDArray], out: Any) -> Any:

@@ -11,16 +11,18 @@ import numpy as np
 
 from gluonnx import left_out
 from gluonnx import primitives as prim
+from gluonnx.backends.buffer import Buffer, Exposure, Write
 from gluonnx.base import ArgumentError, IndexingError, MXNetError, NotTraceable, ShapeError
 from gluonnx.context import Context, usable_context
 from gluonnx.converters.params import parse_array
+from gluonnx.execution.tape import TapeEntry, Value, recorded
 from gluonnx.frontend.arithmetic import NUMBERS
 from gluonnx.frontend.indexing import WHOLE, Indexer, is_basic
 from gluonnx.frontend.methods import Methods
 from gluonnx.ir.mode import mode
 from gluonnx.ir.types import DTYPES, FLOAT32, Array, as_dtype
-from gluonnx.ndarray.storage import FREED, Leaf, SharedStorage, Storage
-from gluonnx.primitives.tensor import Step, Tensor
+from gluonnx.ndarray.recording import Leaf, backward
+from gluonnx.primitives.tensor import Tensor
 
 __all__ = ["NDArray", "array"]
 
@@ -44,62 +46,54 @@ class NDArray(Methods):
     `reshape` and indexing that selects a contiguous run give views, which share its memory.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_ctx", "_index", "_root", "_span", "_step", "_storage")
+    __slots__ = ("__dict__", "__weakref__", "_buffer", "_ctx", "_output", "_root", "_taped")
     _numpy = False  # whether it follows numpy's conventions, as `mx.np.ndarray` does
 
-    _storage: Storage
+    _buffer: Buffer
     _ctx: Context
-    _span: tuple[int, tuple[int, ...]] | None  # for a view, its offset in the storage and its shape
     _root: NDArray | None  # for a view made while recording, the array that is on the tape for it
-    _step: Step | None  # with `_index`, the output on the tape that it is
-    _index: int
+    _taped: TapeEntry | None  # with `_output`, where it is on the tape
+    _output: int
 
     def __init__(self, handle: None, writable: bool = True) -> None:
         """An array without elements, which is what pickles from MXNet start from."""
         if handle is not None or not writable:
             raise ArgumentError("NDArray cannot be constructed directly; use mx.nd.array")
-        self._storage, self._ctx = Storage(np.empty(0, FLOAT32)), Context("cpu")
-        self._span = self._root = self._step = None
+        self._buffer, self._ctx = Buffer(np.empty(0, FLOAT32)), Context("cpu")
+        self._root = self._taped = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Take the values out of a pickle from MXNet."""
         NDArray.__init__(self, None)
         if state["handle"] is not None:
-            self._storage = Storage(parse_array(state["handle"]))
+            self._buffer = Buffer(parse_array(state["handle"]))
 
     @classmethod
-    def _over(cls, storage: Storage, ctx: Context, span: Any = None) -> Self:
+    def _over(cls, buffer: Buffer, ctx: Context) -> Self:
         self = object.__new__(cls)
-        self._storage, self._ctx, self._span = storage, ctx, span
-        self._root = self._step = None
+        self._buffer, self._ctx = buffer, ctx
+        self._root = self._taped = None
         return self
 
     @classmethod
     def _wrap(cls, data: Array, ctx: Context) -> Self:
         """Take ownership of a C-contiguous numpy array."""
-        self = object.__new__(cls)
-        self._storage, self._ctx = Storage(data), ctx
-        self._span = self._root = self._step = None
-        return self
+        return cls._over(Buffer(data), ctx)
 
     @property
     def _data(self) -> Array:
         """The values, for reading only."""
-        if self._span is None:
-            return self._storage.array
-        offset, shape = self._span
-        return self._storage.array.reshape(-1)[offset : offset + math.prod(shape)].reshape(shape)
+        return self._buffer.host
 
-    def _writable(self, keep: bool = True) -> Array:
-        """The values, to be changed at once and unseen by autograd."""
-        if mode.trace is not None:
-            raise NotTraceable("it writes to an array that outlives the call")
-        self._storage.writable(keep or self._span is not None)
-        return self._data
+    def _writing(self, keep: bool = True) -> Write:
+        """A `with` block that changes the values, all of them unless `keep`, unseen by autograd."""
+        _check_untraced()
+        return self._buffer.writing(keep)
 
-    def _overwrite(self, values: Array) -> None:
+    def _overwrite(self, values: Array | float) -> None:
         """Replace all values, converted to the array's dtype and unseen by autograd."""
-        np.copyto(self._writable(keep=False), values, casting="unsafe")
+        with self._writing(keep=False) as own:
+            np.copyto(own, values, casting="unsafe")
 
     @staticmethod
     def _call(op: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -115,7 +109,7 @@ class NDArray(Methods):
         if mode.trace is not None:
             traced = mode.trace.operand(self)
             return traced.as_np_ndarray() if cls._numpy else traced.as_nd_ndarray()
-        other = cls._over(self._storage, self._ctx, self._span)
+        other = cls._over(self._buffer, self._ctx)
         other._root = self if self._root is None else self._root
         return other
 
@@ -129,26 +123,24 @@ class NDArray(Methods):
 
     # The tape
 
-    def _tensor(self) -> Tensor:
-        """The array as an operand of a recorded operator."""
-        self._storage.lent = True
-        data, step = self._data, self._step
-        if step is not None and step.primitive is not FREED:
-            return Tensor(data.shape, data.dtype, data, step, self._index)
-        if self._root is None or (whole := self._root._tensor()).step is None:
-            return prim.constant(data)
-        if data.size != whole.size:
-            start = self._offset - self._root._offset
-            whole = prim.slice_axis(prim.reshape(whole, [whole.size]), 0, start, start + data.size)
-        return prim.reshape(whole, data.shape)
+    def _value(self) -> Value:
+        """The array as an operand of something that is recorded."""
+        buffer, entry, root = self._buffer.snapshot(), self._taped, self._root
+        if entry is not None and not entry.freed:
+            return Value(buffer, entry, self._output)
+        if root is None or (whole := root._value()).entry is None:
+            return Value(buffer)
+        start = buffer.offset - whole.buffer.offset
 
-    def _track(self, x: Tensor) -> None:
-        self._step, self._index = x.step, x.index
-        self._storage.lent = self._storage.lent or x.step is not None
+        def part(x: Tensor) -> list[Tensor]:
+            if self.size != x.size:
+                x = prim.slice_axis(prim.reshape(x, [x.size]), 0, start, start + self.size)
+            return [prim.reshape(x, self.shape)]
 
-    @property
-    def _offset(self) -> int:
-        return self._span[0] if self._span else 0
+        return recorded(part, whole)[0]._replace(buffer=buffer)
+
+    def _track(self, entry: TapeEntry | None, output: int = 0) -> None:
+        self._taped, self._output = entry, output
 
     def _become(self, value: NDArray) -> None:
         """Take over the values of an array of the same size and, when recording, its history."""
@@ -157,74 +149,73 @@ class NDArray(Methods):
         if value.shape != self.shape:
             raise ShapeError(f"cannot write a result of shape {value.shape} into {self.shape}")
         if mode.recording:
-            self._record_write(value._tensor())
+            self._record_write(value._value())
         self._overwrite(value._data)
 
-    def _record_write(self, new: Tensor) -> None:
-        owner = self if self._root is None or self._step is not None else self._root
-        if isinstance(owner._step, Leaf):
-            if owner._step.req != "null":
+    def _record_write(self, new: Value) -> None:
+        owner = self if self._root is None or self._taped is not None else self._root
+        if isinstance(owner._taped, Leaf):
+            if owner._taped.req != "null":
                 raise MXNetError(
                     "cannot write to an array with an attached gradient while recording; "
                     "write to a copy, or do it under autograd.pause()"
                 )
-            if new.step is None:
+            if new.entry is None:
                 return
-        new, old = prim.cast(new, self._data.dtype), owner._tensor()
-        if new.step is not None or old.step is not None:
-            if new.size != old.size:
-                start = self._offset - owner._offset
-                sizes = [start, new.size, old.size - start - new.size]
+        start, size = self._buffer.offset - owner._buffer.offset, self.size
+
+        def written(x: Tensor, old: Tensor | None = None) -> list[Tensor]:
+            x = prim.cast(x, self._buffer.dtype)
+            if old is not None:
+                sizes = [start, size, old.size - start - size]
                 before, _, after = prim.split(prim.reshape(old, [old.size]), sizes, 0)
-                new = prim.concat([before, prim.reshape(new, [new.size]), after], 0)
-            new = prim.reshape(new, old.shape)
-            # A step of its own, so that the array never passes for the leaf it was copied from.
-            new = prim.on_backward(new, None)
-        owner._step, owner._index = new.step, new.index
+                x = prim.concat([before, prim.reshape(x, [size]), after], 0)
+            return [prim.reshape(x, owner.shape)]
+
+        inputs = [new] if size == owner.size else [new, owner._value()]
+        owner._track(recorded(written, *inputs)[0].entry if any(x.entry for x in inputs) else None)
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Give the array a gradient buffer, and cut it off from how it was computed."""
         grad = self._wrap(np.zeros_like(self._data), self._ctx)
         self._mark(grad._stored_as(stype or self.stype), grad_req)
 
-    def _mark(self, grad: NDArray | None, grad_req: str) -> None:
+    def _mark(self, grad: NDArray, grad_req: str) -> None:
         if grad_req not in GRAD_REQS:
             raise ArgumentError(f"grad_req is {grad_req!r}, but must be write, add or null")
-        self._step, self._index, self._root = Leaf(grad, grad_req), 0, None
+        self._taped, self._output, self._root = Leaf(grad, grad_req), 0, None
 
     @property
     def grad(self) -> Any:
         """The gradient buffer, or None if there is none."""
-        return self._step.grad if isinstance(self._step, Leaf) else None
+        return self._taped.grad if isinstance(self._taped, Leaf) else None
 
     @property
     def _fresh_grad(self) -> bool:
-        return isinstance(self._step, Leaf) and self._step.fresh
+        return isinstance(self._taped, Leaf) and self._taped.fresh
 
     @_fresh_grad.setter
     def _fresh_grad(self, fresh: bool) -> None:
-        if isinstance(self._step, Leaf):
-            self._step.fresh = bool(fresh)
+        if isinstance(self._taped, Leaf):
+            self._taped.fresh = bool(fresh)
 
     def detach(self) -> Self:
         """A view that autograd takes for a constant."""
         if mode.trace is not None:
             return self._call("stop_gradient", self)
-        return self._over(self._storage, self._ctx, self._span)
+        return self._over(self._buffer, self._ctx)
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
     ) -> None:
         """Write the gradient of this array's sum into the buffers of those it was computed from."""
-        from gluonnx.autograd import backward
-
         backward([self], None if out_grad is None else [out_grad], retain_graph, train_mode)
 
     # What it is
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._storage.held.shape if self._span is None else self._span[1]
+        return self._buffer.shape
 
     @property
     def ndim(self) -> int:
@@ -237,7 +228,7 @@ class NDArray(Methods):
     @property
     def dtype(self) -> Any:
         """The element type, as a numpy class such as `np.float32`."""
-        return np.dtype(self._storage.held.dtype.str).type  # int64, never onnxruntime's longlong
+        return np.dtype(self._buffer.dtype.str).type  # int64, never onnxruntime's longlong
 
     @property
     def context(self) -> Context:
@@ -306,16 +297,16 @@ class NDArray(Methods):
         return _restore, (type(self), self._data, self._ctx)
 
     def __dlpack__(self, **options: Any) -> Any:
-        values = self._writable()
-        self._storage.__class__ = SharedStorage
-        return values.__dlpack__(**options)
+        _check_untraced()
+        return self._buffer.expose(Exposure.WRITE).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._data.__dlpack_device__()
 
     def to_dlpack_for_read(self) -> Any:
         """See `mx.nd.to_dlpack_for_read`."""
-        return self._writable().__dlpack__()
+        _check_untraced()
+        return self._buffer.expose(Exposure.READ).__dlpack__()
 
     def to_dlpack_for_write(self) -> Any:
         """See `mx.nd.to_dlpack_for_write`."""
@@ -355,9 +346,9 @@ class NDArray(Methods):
     # Views and indexing
 
     def _viewed(self, offset: int, shape: tuple[int, ...]) -> Self:
-        view = self._over(self._storage, self._ctx, (self._offset + offset, shape))
+        view = self._over(self._buffer.view(offset, shape), self._ctx)
         if mode.recording:
-            view._root = self if self._root is None or self._step is not None else self._root
+            view._root = self if self._root is None or self._taped is not None else self._root
         return view
 
     def _view(self, op: str, **attrs: Any) -> Self:
@@ -389,7 +380,7 @@ class NDArray(Methods):
         if is_basic(key) and selected.flags.c_contiguous and selected.size:
             distance = _address(selected) - _address(self._data)
             return self._viewed(distance // selected.itemsize, selected.shape)
-        if mode.recording and selected.size and self._tensor().step is not None:
+        if mode.recording and selected.size and self._value().entry is not None:
             return self._indexer(key).read()
         return self._wrap(np.array(selected, order="C"), self._ctx)
 
@@ -413,7 +404,8 @@ class NDArray(Methods):
             source = np.broadcast_to(source.reshape(source.shape[extra:]), selected.shape)
         except ValueError:
             raise ShapeError(f"cannot write shape {source.shape} into {selected.shape}") from None
-        self._writable(keep=not whole)[plain_key] = source
+        with self._writing(keep=not whole) as values:
+            values[plain_key] = source
 
     def __iter__(self) -> Iterator[Self]:
         return (self[i] for i in range(len(self)))
@@ -437,9 +429,14 @@ def array_class(numpy: bool | None = None) -> type[NDArray]:
     return ndarray
 
 
+def _check_untraced() -> None:
+    if mode.trace is not None:
+        raise NotTraceable("it writes to an array that outlives the call")
+
+
 def _on_tape(*values: Any) -> bool:
     def tracked(x: NDArray) -> bool:
-        return x._step is not None or (x._root is not None and x._root._step is not None)
+        return x._taped is not None or (x._root is not None and x._root._taped is not None)
 
     return any(isinstance(x, NDArray) and tracked(x) for x in values)
 

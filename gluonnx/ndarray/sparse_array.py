@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from gluonnx.backends.buffer import Buffer
 from gluonnx.base import UnsupportedError
 from gluonnx.context import Context
 from gluonnx.ir.types import Array
 from gluonnx.ndarray import invoke
 from gluonnx.ndarray.ndarray import STORAGE_CLASSES, NDArray
-from gluonnx.ndarray.storage import Storage
 from gluonnx.ops.registry import find
 
 # Zeros stay zeros under these, so the result has the storage type that all operands share.
@@ -67,12 +67,8 @@ class BaseSparseNDArray(NDArray):
     _call = staticmethod(call)
 
     @classmethod
-    def _over(cls, storage: Storage, ctx: Context, span: Any = None) -> Any:
-        return NDArray._over(storage, ctx, span)
-
-    @classmethod
-    def _wrap(cls, data: Array, ctx: Context) -> Any:
-        return NDArray._wrap(data, ctx)
+    def _over(cls, buffer: Buffer, ctx: Context) -> Any:
+        return NDArray._over(buffer, ctx)
 
     def _part(self, values: Array) -> NDArray:
         return NDArray._wrap(np.ascontiguousarray(values), self._ctx)

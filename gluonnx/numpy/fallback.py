@@ -57,7 +57,7 @@ def by_numpy(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) ->
     given = [x for x in _arrays_in([args, kwargs]) if not isinstance(x, np.ndarray)]
     plain_args, plain_kwargs = _mapped((args, kwargs), NDArray | Symbol, lambda x: x.asnumpy())
     result = function(*plain_args, **plain_kwargs)
-    if mode.recording and _holds_floats(result) and any(x._tensor().step for x in given):
+    if mode.recording and _holds_floats(result) and any(x._value().entry for x in given):
         raise UnsupportedError(
             f"numpy computes {function.__name__}, so it has no gradient; "
             "detach its arguments, or call it outside autograd.record()"

@@ -63,7 +63,7 @@ class ndarray(_Protocols, NDArray):  # type: ignore[misc]
 
     @property
     def dtype(self) -> DType:
-        return np.dtype(self._storage.held.dtype.str)
+        return np.dtype(self._buffer.dtype.str)
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":

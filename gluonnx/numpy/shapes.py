@@ -88,7 +88,7 @@ def size(a: ArrayLike, axis: int | None = None) -> Any:
 
 def shares_memory(a: NDArray, b: NDArray, max_work: int | None = None) -> bool:
     """Whether a write to one array would show in the other. The answer is always exact."""
-    return a._storage is b._storage and np.shares_memory(a._data, b._data)
+    return a._buffer.base is b._buffer.base and np.shares_memory(a._data, b._data)
 
 
 may_share_memory = shares_memory

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gluonnx.base import MXNetError, located
+from gluonnx.ir.dims import Size, is_static, substitute
 from gluonnx.ir.graph import Entry, Graph, Node
 from gluonnx.ir.types import BFLOAT16_CODE, DTYPES, FLOAT32, DType, as_dtype
-from gluonnx.ops.attributes import Ints, parser_for
+from gluonnx.ops.attributes import Ints, parser_for, spell
 from gluonnx.ops.registry import Operator, find, operators
 
 # On an input of a graph that is valid for this one shape, because its block read `x.shape`.
@@ -84,6 +86,23 @@ def weight_names(graph: Graph) -> set[str]:
         )
         found.update(each.name for each in fed if each.is_variable)
     return found
+
+
+def with_sizes(graph: Graph, sizes: Mapping[str, Size]) -> Graph:
+    """The graph with these values for the symbols in its attributes."""
+
+    def change(node: Node) -> Node:
+        if is_static([*node.attrs.values()]) and not node.subgraphs:
+            return node
+        attrs = {
+            name: x if is_static(x) else spell(substitute(x, sizes))
+            for name, x in node.attrs.items()
+        }
+        return replace(
+            node, attrs=attrs, subgraphs=tuple(with_sizes(x, sizes) for x in node.subgraphs)
+        )
+
+    return graph.rewrite(change)
 
 
 def unknown_operators(graph: Graph) -> list[Node]:

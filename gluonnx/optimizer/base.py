@@ -121,7 +121,7 @@ class Optimizer:
         master, inner = self._in_state_order(state)
         self.update(index, master, _in_float32(grad), inner)
         with np.errstate(over="ignore"):
-            np.copyto(weight._writable(keep=False), master._data)
+            weight._overwrite(master._data)
 
     def _in_state_order(self, pair: Sequence[Any]) -> tuple[Any, ...]:
         """To or from the order of the float32 copy and the state, which differs by optimizer."""

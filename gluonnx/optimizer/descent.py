@@ -226,8 +226,8 @@ class SGLD(InPlace):
 
     def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
         self._run(rules.sgd, index, pair, (), rates=rates._replace(lr=rates.lr / 2))
-        weight = pair[0]._writable()
-        weight += normal(0, math.sqrt(rates.lr), weight.shape, weight.dtype)._data
+        with pair[0]._writing() as weight:
+            weight += normal(0, math.sqrt(rates.lr), weight.shape, weight.dtype)._data
 
 
 @register

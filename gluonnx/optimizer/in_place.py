@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -99,15 +100,17 @@ class InPlace(Optimizer):
                     f"{self._label(index)}: its state does not fit; it was made for another "
                     "weight or other settings, so make a new Trainer or Updater"
                 )
-        arrays = [weight._writable(), grad._data, *[state._writable() for state in states]]
-        if self._is_lazy(index, weight, grad):
-            _run_on_rows(rule, arrays, settings)
-        elif self._elementwise and arrays[0].size > _BLOCK:
-            flat = [x.reshape(-1) for x in arrays]
-            for start in range(0, flat[0].size, _BLOCK):
-                _run_whole(rule, [x[start : start + _BLOCK] for x in flat], settings)
-        else:
-            _run_whole(rule, arrays if arrays[0].ndim else [x[None] for x in arrays], settings)
+        with ExitStack() as writes:
+            arrays = [writes.enter_context(x._writing()) for x in (weight, *states)]
+            arrays.insert(1, grad._data)
+            if self._is_lazy(index, weight, grad):
+                _run_on_rows(rule, arrays, settings)
+            elif self._elementwise and arrays[0].size > _BLOCK:
+                flat = [x.reshape(-1) for x in arrays]
+                for start in range(0, flat[0].size, _BLOCK):
+                    _run_whole(rule, [x[start : start + _BLOCK] for x in flat], settings)
+            else:
+                _run_whole(rule, arrays if arrays[0].ndim else [x[None] for x in arrays], settings)
 
     def _state_shape(self, weight: NDArray) -> tuple[int, ...]:
         return weight.shape

@@ -55,7 +55,7 @@ from gluonnx.primitives.elementwise import (
     tanh,
     where,
 )
-from gluonnx.primitives.gradient import gradients, on_backward, stop_gradient, with_gradient
+from gluonnx.primitives.gradient import gradients, stop_gradient, with_gradient
 from gluonnx.primitives.indexing import (
     gather,
     gather_elements,

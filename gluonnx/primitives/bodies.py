@@ -6,16 +6,12 @@ It returns the new carried values and one row of each stacked result.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from gluonnx.base import UnsupportedError
 from gluonnx.ir.dims import Atom, Dim, Shape, Size, depends_on_data, substitute, symbol, symbols_in
 from gluonnx.ir.mode import switched
-from gluonnx.ir.types import Array
 from gluonnx.primitives.gradient import gradients
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import (
@@ -107,38 +103,6 @@ def close(program: Program) -> tuple[Program, Bindings]:
 
 def _size(atom: Atom) -> Size:
     return Dim({(atom,): 1})
-
-
-def evaluator(body: Program, sizes: Bindings) -> Callable[[Sequence[Array]], list[Array]]:
-    """`body.run` without the bookkeeping, which would outweigh the kernels of a small body."""
-    known = dict(sizes)
-    if any(depends_on_data(x.shape) for step in body.steps for x in step.results):
-        return functools.partial(body.run, sizes=known)
-    slots = {x.key: i for i, x in enumerate(body.inputs)}
-    values: list[Array] = [np.empty(0)] * len(body.inputs)
-
-    def slot(x: Tensor) -> int:
-        if x.step is None or x.key not in slots:
-            values.append(np.empty(0) if x.array is None else x.array)
-            slots[x.key] = len(values) - 1
-        return slots[x.key]
-
-    plan = []
-    for step in body.steps:
-        attrs = {name: substitute(value, known) for name, value in step.attrs.items()}
-        kernel = functools.partial(step.primitive.kernel, **attrs)
-        plan.append((kernel, [*map(slot, step.inputs)], [*map(slot, step.outputs())]))
-    outputs = [*map(slot, body.outputs)]
-
-    def run(arrays: Sequence[Array]) -> list[Array]:
-        values[: len(arrays)] = arrays
-        for kernel, sources, targets in plan:
-            result = kernel(*[values[i] for i in sources])
-            for i, each in zip(targets, result if type(result) in (tuple, list) else [result]):
-                values[i] = np.asarray(each)
-        return [values[i] for i in outputs]
-
-    return run
 
 
 def floating(tensors: Sequence[Tensor], start: int = 0, stop: int | None = None) -> list[int]:

@@ -11,6 +11,7 @@ from gluonnx.ir.equations import same_size
 from gluonnx.ir.types import Array, Type
 from gluonnx.primitives import bodies
 from gluonnx.primitives.bodies import Bindings
+from gluonnx.primitives.evaluator import evaluator
 from gluonnx.primitives.gradient import gradients
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Tensor, Writer, expect_shape, has_shape, primitive
@@ -26,7 +27,7 @@ def _types(*inputs: Tensor, then: Program, otherwise: Program, sizes: Bindings) 
 def _if(
     condition: Array, *inputs: Array, then: Program, otherwise: Program, sizes: Bindings
 ) -> list[Array]:
-    return bodies.evaluator(then if condition else otherwise, sizes)(inputs)
+    return evaluator(then if condition else otherwise, sizes)(inputs)
 
 
 @_if.onnx

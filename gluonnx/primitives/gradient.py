@@ -7,6 +7,7 @@ from typing import Any
 
 from gluonnx.base import UnsupportedError
 from gluonnx.ir.mode import mode, switched
+from gluonnx.ir.types import Array
 from gluonnx.primitives.movement import zeros_like
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.reduction import sum_to
@@ -17,13 +18,24 @@ def gradients(
     outputs: Sequence[Tensor],
     heads: Sequence[Tensor],
     wrt: Sequence[Tensor],
-    detach: bool = False,
-    notes: list[Any] | None = None,
+    passed: list[int] | None = None,
 ) -> list[Tensor]:
-    """The gradient of `sum(output * head)` for each of `wrt`; zeros where there is no path.
+    """The gradient of `sum(output * head)` for each of `wrt`; zeros where there is no path."""
+    found = sparse_gradients(outputs, heads, wrt, passed=passed)
+    return [zeros_like(x) if grad is None else grad for x, grad in zip(wrt, found)]
+
+
+def sparse_gradients(
+    outputs: Sequence[Tensor],
+    heads: Sequence[Tensor],
+    wrt: Sequence[Tensor],
+    detach: bool = False,
+    passed: list[int] | None = None,
+) -> list[Tensor | None]:
+    """As `gradients`, with None where there is no path.
 
     With `detach`, the rules see bare arrays, so that the results are not recorded in turn.
-    `notes` collects what `on_backward` left on the way.
+    `passed` collects the marks that the gradient goes through.
     """
     reached = {x.key for x in wrt}
     steps = []
@@ -48,13 +60,13 @@ def gradients(
             incoming = [grads.get(key) if key in kept else grads.pop(key, None) for key in keys]
             if all(grad is None for grad in incoming):
                 continue
-            if step.primitive is _on_backward and notes is not None:
-                notes.append(step.attrs["note"])
+            if step.primitive is marked and passed is not None:
+                passed += step.attrs["marks"]
             mode.scope = f"{step.scope}_backward"
             for x, grad in zip(step.inputs, _pull_back(step, incoming, detach), strict=True):
                 if grad is not None and x.key in reached:
                     add(x, grad() if callable(grad) else grad)
-    return [grads[x.key] if x.key in grads else zeros_like(x) for x in wrt]
+    return [grads.get(x.key) for x in wrt]
 
 
 def _pull_back(step: Step, incoming: list[Tensor | None], detach: bool) -> Sequence[Any]:
@@ -108,11 +120,11 @@ def stop_gradient(x: Tensor) -> Tensor:
     return with_gradient(x, (), no_gradient)
 
 
-_on_backward = primitive("OnBackward", same_type, standard=False)(lambda x, *, note: x)
-_on_backward.vjp(lambda grad, out, x, *, note: grad)
-_on_backward.expansion(lambda x, *, note: x)
+@primitive("Marked", same_type, standard=False)
+def marked(x: Array, *, marks: tuple[int, ...]) -> Array:
+    """`x`, with numbers that a gradient through it reports."""
+    return x
 
 
-def on_backward(x: Tensor, note: Any) -> Tensor:
-    """`x`, with a note for whoever sends a gradient through it."""
-    return _on_backward(x, note=note)
+marked.vjp(lambda grad, out, x, *, marks: grad)
+marked.expansion(lambda x, *, marks: x)

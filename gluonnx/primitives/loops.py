@@ -21,6 +21,7 @@ from gluonnx.ir.types import INT64, Array, Type
 from gluonnx.primitives import bodies
 from gluonnx.primitives.bodies import Bindings, Pullback
 from gluonnx.primitives.elementwise import where
+from gluonnx.primitives.evaluator import evaluator
 from gluonnx.primitives.indexing import gather
 from gluonnx.primitives.linear import gemm
 from gluonnx.primitives.movement import arange, full, reshape, zeros_like
@@ -69,7 +70,7 @@ def _iterate(
     reverse: bool,
     sizes: Bindings,
 ) -> list[Array]:
-    run = bodies.evaluator(body, sizes)
+    run = evaluator(body, sizes)
     state, captured = list(inputs[:carried]), inputs[carried + scanned :]
     if length >= _WORTH_A_COPY:
         captured = _laid_out(body, captured)

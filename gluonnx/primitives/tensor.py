@@ -313,7 +313,9 @@ _data_dependent, _draws = itertools.count(), itertools.count()
 
 
 def _named(size: Size | None) -> Size:
-    return symbol(f"count{next(_data_dependent)}", least=0) if size is None else size
+    if size is None:
+        return symbol(f"count{next(_data_dependent)}", least=0)
+    return mode.hints.axis(size) if isinstance(size, Dim) and mode.hints else size
 
 
 def _widened(kernel: Callable[..., Any]) -> Callable[..., Any]:

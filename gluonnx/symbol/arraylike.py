@@ -186,7 +186,8 @@ class ArrayLike(Methods):
         if self._source is None or self._source[1] is None:
             return self._source is not None
         source, (key,) = self._source
-        shape = [2 if isinstance(size, Dim) else size for size in source.shape]
+        # An export takes a dynamic axis for one of 2; a hybridized block is traced for each size.
+        shape = [2 if isinstance(n, Dim) and not mode.hints else int(n) for n in source.shape]
         items = key if isinstance(key, tuple) else (key,)
         items = items if any(item is ... for item in items) else (*items, ...)
         return np.empty(shape, bool)[items].flags.c_contiguous

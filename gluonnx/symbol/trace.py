@@ -64,6 +64,10 @@ class DynamicSize(Dim):
 
     __hash__ = __float__ = __pow__ = __rpow__ = _refuse
 
+    def __repr__(self) -> str:
+        """Code that is not being exported must not see the name in place of the number."""
+        return self._refuse() if mode.hints else self.text
+
     def __truediv__(self, other: Any) -> Any:
         return NotImplemented if isinstance(other, Symbol) else self._refuse()
 
@@ -118,7 +122,6 @@ class Trace:
     Attributes:
         sources: for each variable, the position of an input, a parameter or a captured array.
         read_shapes: whether the code looked at a size, so that the graph suits no other shapes.
-        assigned: the block, the name and the earlier value of each attribute that the code set.
         initializes: whether a deferred parameter gets its values as well as its shape.
     """
 
@@ -128,7 +131,6 @@ class Trace:
         self.ctx = ctx
         self.sources: dict[str, Any] = {}
         self.read_shapes, self.initializes = False, True
-        self.assigned: list[tuple[Any, str, Any]] = []
         self._own_inputs = own_inputs
         self._training, self._recording = mode.training, mode.recording
         self._names = Names()

@@ -105,7 +105,8 @@ def same(a: Any, b: Any) -> bool:
 def same_array(array1: NDArray, array2: NDArray) -> bool:
     """Whether two arrays are the same memory."""
     return array1.shape == array2.shape and (
-        array1._storage is array2._storage and array1._offset == array2._offset
+        array1._buffer.base is array2._buffer.base
+        and array1._buffer.offset == array2._buffer.offset
     )
 
 

@@ -29,7 +29,8 @@ class Differentiated:
         self._lowered, self._inputs = lowered, lowered.program.inputs
         self._wrt = [self._inputs[i] for i in wrt]
         self.differentiable = [i for i, x in enumerate(lowered.outputs) if x.dtype.kind != "b"]
-        steps = lowered.program.steps
+        # A reshape is free to redo, whereas onnxruntime copies one that is an output.
+        steps = [step for step in lowered.program.steps if step.primitive.name != "Reshape"]
         made = [x for step in steps for x in step.outputs()]
         needed = {x.key for x in made}
         with contextlib.suppress(UnsupportedError):  # it is raised again if that path is taken
@@ -51,11 +52,11 @@ class Differentiated:
     def _backward(self, saved: Sequence[Tensor], heads: Sequence[int]) -> Backward:
         outputs = [self._lowered.outputs[i] for i in heads]
         head_grads = [placeholder(x.shape, x.dtype) for x in outputs]
-        notes: list[list[int]] = []
+        passed: list[int] = []
         with switched(building=True):
-            grads = gradients(outputs, head_grads, self._wrt, notes=notes)
+            grads = gradients(outputs, head_grads, self._wrt, passed)
         program = Program((*self._inputs, *saved, *head_grads), grads)
-        return Backward(program, [i for note in notes for i in note])
+        return Backward(program, passed)
 
 
 def _is_random(x: Tensor) -> bool:

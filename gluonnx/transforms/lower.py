@@ -18,7 +18,7 @@ from gluonnx.ir.mode import mode, switched
 from gluonnx.ir.types import FLOAT32, DType, Type
 from gluonnx.ops.attributes import spell
 from gluonnx.ops.nodes import TRACED_SHAPE, call_of, declared_shape
-from gluonnx.primitives.gradient import on_backward
+from gluonnx.primitives.gradient import marked
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Pending, RankUnknown, Tensor, expect_shape, has_shape
 from gluonnx.transforms.decompose import apply_node
@@ -38,7 +38,7 @@ class Statistic(NamedTuple):
 class Lowered(NamedTuple):
     """The inputs of `program` are named after variables. Its outputs end with the statistics.
 
-    The notes that a gradient collects in it are lists of positions in `statistics`.
+    The marks that a gradient passes in it are positions in `statistics`.
     """
 
     program: Program
@@ -166,7 +166,7 @@ class Inference:
                 for target, value in zip(targets, extra)
                 if target.is_variable
             ]
-            results[0] = on_backward(results[0], list(range(first, len(self._statistics))))
+            results[0] = marked(results[0], marks=tuple(range(first, len(self._statistics))))
         return results[: len(outputs)]
 
     def _with_learned_shape(self, node: Node) -> Node:

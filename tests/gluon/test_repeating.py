@@ -5,7 +5,6 @@ import pytest
 
 import gluonnx as mx
 from gluonnx.gluon import nn
-from gluonnx.gluon.tracing import Tracer
 from tests.support import assert_close, rand
 
 
@@ -97,27 +96,6 @@ def test_a_difference_is_noticed(case):
     got, want = (case(*called_often(active)) for active in (True, False))
     assert_close(got, want)
     assert got.context == want.context
-
-
-def test_a_call_like_the_last_looks_up_no_trace(monkeypatch):
-    net, x = called_often(True)
-    want = net(x)
-    monkeypatch.delattr(Tracer, "__call__")
-    got = net(x.copyto(mx.cpu(0)))
-    assert_close(got, want)
-    got += 1
-    assert_close(net(x), want)
-
-
-def test_weights_are_looked_at_only_after_a_write(monkeypatch):
-    net, x = called_often(True)
-    looks, original = [], mx.gluon.Parameter._as_array
-    monkeypatch.setattr(mx.gluon.Parameter, "_as_array", lambda *a: looks.append(a) or original(*a))
-    net(x)
-    assert not looks
-    x += 1
-    net(x), net(x)
-    assert len(looks) == 2
 
 
 def test_an_executor_that_resizes_its_output_is_noticed():

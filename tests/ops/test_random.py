@@ -129,7 +129,7 @@ def test_one_seed_gives_the_same_draws_by_every_route(prepare):
         mx.random.seed(7)
         with mx.autograd.record():
             outputs = [*net(x), *net(x)]
-        mx.autograd.backward([y for y in outputs if y._step])
+        mx.autograd.backward([y for y in outputs if y._taped])
         return [*outputs, x.grad]
 
     expected = two_calls(Noisy())

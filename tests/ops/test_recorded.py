@@ -42,7 +42,7 @@ def imperatively(symbol, case):
             arrays[name].attach_grad()
         with mx.autograd.record():
             outputs = evaluate(symbol._graph, lambda node: arrays[node.name])
-        if any(x._step for x in outputs):
+        if any(x._taped for x in outputs):
             mx.autograd.backward(outputs, [*map(nd, train["heads"])])
         check_training(case, outputs, {name: x.grad for name, x in arrays.items()}, arrays)
 

@@ -200,7 +200,7 @@ ELEMENTWISE = [
         data(3),
         via=lambda x: prim.with_gradient(prim.exp(x), [x], lambda grad, out, x: grad * out),
     ),
-    row("OnBackward", data(3), note=None),
+    row("Marked", data(3), marks=(0,)),
 ]
 
 MOVEMENT = [

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gluonnx import primitives as prim
-from gluonnx.executors.runner import Runner
+from gluonnx.backends.choice import backend_for
+from gluonnx.backends.executable import compile
 from gluonnx.ir.dims import symbol
 from gluonnx.ir.types import FLOAT32, FLOAT64, Type
 from gluonnx.primitives import activation, normalization, resize
@@ -100,7 +101,7 @@ def test_gradient_for_dynamic_sizes_is_the_same_on_both_executors(name):
     image = (symbol("N"), 4, symbol("H"), symbol("W"))
     types = [Type(shape, FLOAT32) for shape in (image, *shapes)]
     program = Program.trace(gradient_of(lambda *inputs: [layer(*inputs)]), types)
-    runner = Runner(program, "onnxruntime", None, 0)
+    runner = compile(program, backend_for(None)).run
     for sizes in (IMAGE, (1, 4, 7, 9)):
         point = [rand(*shape, seed=i) for i, shape in enumerate((sizes, *shapes))]
         for got, want in zip(runner(point), program.run(point), strict=True):

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from gluonnx.executors.runner import Runner
+from gluonnx.backends.choice import backend_for
+from gluonnx.backends.executable import compile
 from gluonnx.ir.types import Type
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.recurrent import GATES, Layer, recurrent
@@ -37,5 +38,5 @@ def test_numpy_agrees_with_onnxruntime(layer, optional):
         [Type(x.shape, x.dtype) for x in arrays],
     )
     assert program.steps[-1].primitive.name == layer.kind
-    for got, want in zip(program.run(arrays), Runner(program, "onnxruntime", None, 0)(arrays)):
+    for got, want in zip(program.run(arrays), compile(program, backend_for(None)).run(arrays)):
         assert_close(got, want)

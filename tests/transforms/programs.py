@@ -1,6 +1,7 @@
 """Building and running the small programs on which tuning is tested."""
 
-from gluonnx.executors.runner import Runner
+from gluonnx.backends.choice import backend_for
+from gluonnx.backends.executable import compile
 from gluonnx.ir.types import Type
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.windows import Window
@@ -22,4 +23,4 @@ def names(program):
 
 
 def run(program, arrays):
-    return Runner(program, "onnxruntime", None, len(program.outputs))(arrays)
+    return compile(program, backend_for(None)).run(arrays)

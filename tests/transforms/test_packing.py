@@ -5,7 +5,7 @@ import pytest
 
 import gluonnx as mx
 from gluonnx import primitives as prim
-from gluonnx.executors.lanes import lane_count
+from gluonnx.backends.cpu.blocks import lane_count
 from gluonnx.primitives.activation import leaky_relu
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.normalization import batch_normalization

@@ -22,7 +22,7 @@ def histogram(call: Call, a: Any, bins: Any = 10, range: Any = None, **kwargs: A
         raise ArgumentError(f"bins is {bins!r:.60}, but must be a count or an array of edges")
     if range is not None:
         return call("_histogram", a, bin_cnt=bins, range=range, **kwargs)
-    if not hasattr(a, "_storage"):
+    if not hasattr(a, "_buffer"):
         raise ArgumentError("a symbol has no values to take the range from; give range")
     values = a.asnumpy()
     range = (values.min().item(), values.max().item()) if values.size else (0, 1)

@@ -16,8 +16,6 @@ from gluonnx.ir.mode import mode
 StateInfo: TypeAlias = list[dict[str, Any]]
 Step: TypeAlias = tuple[Any, list[Any]]  # an output, or a sequence of them, and the new states
 
-# These change with every call and never change a result, so compiled graphs outlive them.
-_BOOKKEEPING = {"_counter", "_init_counter", "_modified"}
 _OWN_OPERATOR = {"relu", "sigmoid", "softsign", "tanh"}
 
 
@@ -29,18 +27,13 @@ def make_state(func: Callable[..., Any], name: str, info: Any, overrides: dict[s
 class RecurrentCell(Block):
     """One step of a recurrent network: `output, states = cell(input, states)`."""
 
+    _untracked = ("_counter", "_init_counter", "_modified")
     _remembers = False  # whether a step depends on earlier ones by more than its states
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
         self._modified = False
         self.reset()
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in _BOOKKEEPING:
-            vars(self)[name] = value
-        else:
-            super().__setattr__(name, value)
 
     def reset(self) -> None:
         """Start a new sequence, in this cell and in those inside it."""

@@ -5,8 +5,8 @@ import onnxruntime
 import pytest
 
 import gluonnx as mx
+from gluonnx.backends import cuda
 from gluonnx.cli import main
-from gluonnx.executors import cuda
 from gluonnx.gluon import nn
 from tests.support import FIXTURES, ROOT, assert_close, rand
 
@@ -109,9 +109,9 @@ def test_a_bound_symbol_and_the_command_line(gpu):
 
 
 def test_tf32_is_off_unless_asked_for(monkeypatch):
-    assert cuda.provider(1)[1] == {"device_id": 1, "use_tf32": 0}
+    assert cuda.CUDA(1).options == {"device_id": 1, "use_tf32": 0}
     monkeypatch.setenv("GLUONNX_TF32", "1")
-    assert cuda.provider(1)[1]["use_tf32"] == 1
+    assert cuda.CUDA(1).options["use_tf32"] == 1
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")

@@ -7,8 +7,10 @@ import functools
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.backends.executable import compile
+from gluonnx.backends.provider import Provider
+from gluonnx.backends.session import CPU_PROVIDER
 from gluonnx.base import MXNetError
-from gluonnx.executors.runner import Runner
 from gluonnx.ir.types import FLOAT32, Array, Type
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.program import Program, array_of
@@ -40,7 +42,7 @@ def lane_count() -> int | None:
 
     program = Program.trace(with_each_block, [Type(x.shape, FLOAT32)])
     try:
-        answers = Runner(program, "onnxruntime", None, 0)([x])
+        answers = compile(program, Provider(CPU_PROVIDER)).run([x])
     except MXNetError:
         return None
     want = array_of(conv(prim.constant(x), prim.constant(weight), window=window))

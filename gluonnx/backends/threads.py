@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import os
 
 from gluonnx.base import ArgumentError
 
+_WORK_OF_ONE = 2.25e6  # n threads take n * n times as much
 
-def thread_count() -> int:
-    """The number that the environment asks for, or 0 for onnxruntime's one for each core."""
+
+def thread_count(work: float) -> int:
+    """For a session of that many multiply-adds; 0 stands for onnxruntime's one for each core.
+
+    Each session has a pool of its own, so a small one gets few threads.
+    """
+    allowed, useful = _allowed(), math.sqrt(work / _WORK_OF_ONE)
+    return allowed if useful >= (allowed or max((os.cpu_count() or 0) / 2, 2)) else int(useful) or 1
+
+
+def _allowed() -> int:
     if asked := os.environ.get("GLUONNX_NUM_THREADS"):
         if not asked.isdecimal():
             raise ArgumentError(f"GLUONNX_NUM_THREADS is {asked!r}, but must be a whole number")

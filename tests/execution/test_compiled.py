@@ -11,7 +11,10 @@ import pytest
 
 import gluonnx as mx
 from gluonnx import primitives as prim
-from gluonnx.executors import compiled, session
+from gluonnx.backends import provider, session
+from gluonnx.backends.choice import backend_for
+from gluonnx.backends.executable import compile
+from gluonnx.execution.cache import MOST_ENTRIES
 from gluonnx.ir.types import Type
 from gluonnx.primitives.program import Program
 from tests.support import assert_close, rand
@@ -27,7 +30,7 @@ def opened(monkeypatch):
         counts.append(len(result.get_inputs()))
         return result
 
-    monkeypatch.setattr(session, "open_session", counting)
+    monkeypatch.setattr(provider, "open_session", counting)
     monkeypatch.delenv("GLUONNX_EXECUTOR", raising=False)
     return counts
 
@@ -91,10 +94,10 @@ def test_changing_weights_are_fed_until_they_settle(opened):
 def test_sessions_are_bounded_in_number(opened):
     gc.collect()
     net, before = dense(), len(session._sessions)
-    for rank in range(3 * compiled.MOST_PLANS):
+    for rank in range(3 * MOST_ENTRIES):
         check(net, rand(*[1] * (rank % 5), rank + 1, 30))
     gc.collect()
-    assert len(session._sessions) - before <= compiled.MOST_PLANS
+    assert len(session._sessions) - before <= MOST_ENTRIES
 
 
 def test_what_onnxruntime_lacks_runs_on_numpy_in_between(opened):
@@ -258,11 +261,11 @@ def test_a_session_keeps_the_constants_that_it_reads_in_place():
     shift = rand(300, 400)
     held, want = weakref.ref(shift), shift + 1
     types = [Type(shift.shape, shift.dtype)]
-    run = session.Session(Program.trace(partial(shifted, shift), types), None)
+    run = compile(Program.trace(partial(shifted, shift), types), backend_for(None)).run
     del shift
     gc.collect()
     assert held() is not None
-    assert_close(run([np.ones_like(want)], {})[0], want)
+    assert_close(run([np.ones_like(want)])[0], want)
     del run
     gc.collect()
     assert held() is None

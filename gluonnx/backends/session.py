@@ -6,30 +6,30 @@ import ctypes
 import math
 import os
 import weakref
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
-import onnxruntime
+from onnx import ModelProto
+from onnxruntime import InferenceSession, SessionOptions
 
+from gluonnx.backends.buffer import DeviceValue
+from gluonnx.backends.threads import thread_count
+from gluonnx.backends.work import work_of
 from gluonnx.base import MXNetError
 from gluonnx.converters.onnx_writer import mark_external, write_model
-from gluonnx.executors import cuda
-from gluonnx.executors.resident import Resident
-from gluonnx.executors.threads import thread_count
-from gluonnx.executors.work import work_of
-from gluonnx.ir.dims import Size
 from gluonnx.ir.types import FLOAT64, Array
 from gluonnx.primitives.program import Program
 from gluonnx.transforms.legalize import all_steps
 
+CPU_PROVIDER = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # errors are raised, so they need no log line
-_WORTH_THREADS, _WORTH_MEMORY = 5e6, 4e9  # multiply-adds
+_WORTH_MEMORY, _WORTH_FREEING = 4e9, 1e6  # multiply-adds
+_WORK_PER_COPIED_BYTE, _MOST_COPIED_BYTES = 64, 1 << 22
 _WITHOUT_COPY = "session.use_external_initializer_file_buffers_directly"
 # These change results: of a zero `Pad` before max pooling, and of float64 constants.
 _WRONG_OPTIMIZERS = "Pad_Fusion;NoopElimination;FuseReluClip"
 _WRONG_FOR_FLOAT64 = ";MatMulScaleFusion;QuickGeluFusion"
-_sessions: weakref.WeakSet[Any] = weakref.WeakSet()
+_sessions: weakref.WeakSet[InferenceSession] = weakref.WeakSet()
 
 
 def _keep_inherited_sessions() -> None:
@@ -43,11 +43,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_keep_inherited_sessions)
 
 
-def session_options(work: float = math.inf, float64: bool = True) -> Any:
+def session_options(work: float = math.inf, float64: bool = True) -> SessionOptions:
     """The settings for a program of that many multiply-adds."""
-    options = onnxruntime.SessionOptions()
+    options = SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    options.intra_op_num_threads = thread_count() if work > _WORTH_THREADS else 1
+    options.intra_op_num_threads = thread_count(work)
     if _WORTH_MEMORY < work < math.inf:
         # A planned block would stay beside the buffers of the first run.
         options.enable_mem_pattern = options.enable_mem_reuse = False
@@ -58,24 +58,20 @@ def session_options(work: float = math.inf, float64: bool = True) -> Any:
     return options
 
 
-def open_session(model: str | bytes, gpu: int | None, options: Any = None) -> Any:
-    """An `InferenceSession` for a path or a serialized model, on the device that was asked for."""
-    providers: list[Any] = ["CPUExecutionProvider"]
-    if gpu is not None:
-        providers.insert(0, cuda.provider(gpu))
+def open_session(
+    model: str | bytes, options: SessionOptions, providers: list[tuple[str, dict[str, int]]]
+) -> InferenceSession:
     try:
-        session = onnxruntime.InferenceSession(model, options or session_options(), providers)
+        session = InferenceSession(model, options, providers)
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise MXNetError(f"onnxruntime cannot load the graph: {error}") from None
     _sessions.add(session)
     session.disable_fallback()
-    if gpu is not None and session.get_providers()[0] != cuda.PROVIDER:
-        raise MXNetError(cuda.unavailable(gpu))
     return session
 
 
 def run_session(
-    session: Any, feeds: Mapping[str, Array], outputs: list[str] | None = None
+    session: InferenceSession, feeds: Mapping[str, Array], outputs: list[str] | None = None
 ) -> list[Array]:
     try:
         return session.run(outputs, feeds, None)
@@ -83,7 +79,7 @@ def run_session(
         raise MXNetError(f"onnxruntime failed: {error}") from None
 
 
-def _lend(weights: Mapping[str, Array], model: Any, options: Any) -> list[Array]:
+def _lend(weights: Mapping[str, Array], model: ModelProto, options: SessionOptions) -> list[Array]:
     """Let the session read the weights where they are. The result must live as long as it does."""
     buffers: dict[str, Array] = {}
     for tensor in model.graph.initializer:
@@ -101,34 +97,39 @@ def _lend(weights: Mapping[str, Array], model: Any, options: Any) -> list[Array]
 class Session:
     """A legalized program in onnxruntime. Large constants reach it without being serialized."""
 
-    def __init__(self, program: Program, gpu: int | None) -> None:
-        model, weights = write_model(program)
+    def __init__(
+        self, program: Program, open: Callable[[bytes, SessionOptions], InferenceSession]
+    ) -> None:
+        (model, weights), work = write_model(program), work_of(program)
         float64 = any(x.dtype == FLOAT64 for step in all_steps(program) for x in step.results)
-        options = session_options(work_of(program), float64)
+        options = session_options(work, float64)
         self._lent = _lend(weights, model, options)
-        self._session = open_session(model.SerializeToString(), gpu, options)
+        self._session = open(model.SerializeToString(), options)
         self._core = self._session._sess  # skips checks that take as long as a small run
-        self._names = [each.name for each in model.graph.input]
-        self._gpu, self._dtypes = gpu, [x.dtype for x in program.outputs]
+        self._inputs = [each.name for each in model.graph.input]
         self._outputs = [each.name for each in model.graph.output]
+        cheap = min(work / _WORK_PER_COPIED_BYTE, _MOST_COPIED_BYTES) / len(self._outputs)
+        self._copied_bytes = cheap if work > _WORTH_FREEING else 0
 
-    def __call__(self, arrays: Sequence[Any], sizes: Mapping[str, Size]) -> list[Any]:
-        """If any input is a `Resident`, so are the outputs, and they stay on the device."""
-        if self._gpu is not None and any(isinstance(x, Resident) for x in arrays):
-            return self._run_bound(arrays, (cuda.DEVICE, self._gpu))
-        return run_session(self._core, dict(zip(self._names, arrays)), self._outputs)
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        """A result would keep the session's whole arena alive, so one that is small is copied."""
+        results = run_session(self._core, dict(zip(self._inputs, arrays)), self._outputs)
+        if limit := self._copied_bytes:
+            return [x.copy() if x.nbytes < limit else x for x in results]
+        return results
 
-    def _run_bound(self, arrays: Sequence[Any], where: tuple[str, int]) -> list[Resident]:
-        inputs = [x if isinstance(x, Resident) else Resident.on_host(x) for x in arrays]
+    def run_bound(
+        self, values: Iterable[DeviceValue], device: str, number: int
+    ) -> list[DeviceValue]:
+        """The same from and to the memory of a device."""
         try:
             binding = self._session.io_binding()
-            for name, x in zip(self._names, inputs):
-                binding.bind_ortvalue_input(name, x.at(where))
+            for name, value in zip(self._inputs, values):
+                binding.bind_ortvalue_input(name, value)
             for name in self._outputs:
-                binding.bind_output(name, *where)
+                binding.bind_output(name, device, number)
             self._session.run_with_iobinding(binding)
             binding.synchronize_outputs()
         except Exception as error:
-            raise MXNetError(f"onnxruntime failed on gpu({self._gpu}): {error}") from None
-        values = binding.get_outputs()
-        return [Resident.on_device(x, dtype, where) for x, dtype in zip(values, self._dtypes)]
+            raise MXNetError(f"onnxruntime failed on {device}:{number}: {error}") from None
+        return binding.get_outputs()

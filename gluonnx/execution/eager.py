@@ -8,7 +8,6 @@ then on only its kernels run.
 from __future__ import annotations
 
 import contextvars
-import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ import numpy as np
 from gluonnx.ir.dims import is_static
 from gluonnx.ir.types import Array
 from gluonnx.ops.registry import Operator
+from gluonnx.primitives.evaluator import evaluator
 from gluonnx.primitives.program import REFUSALS, Program
 from gluonnx.primitives.tensor import Tensor
 
@@ -65,11 +65,14 @@ def learn(
         return None
     tensors = [*program.outputs, *(x for step in program.steps for x in step.inputs)]
     small = all(is_static(x.shape) and x.size <= _MOST_ELEMENTS for x in tensors)
-    return (_one_step(program) or _flattened(program)) if small else None
+    if not small:
+        return None
+    run = evaluator(program)
+    return _one_step(program) or (lambda arrays: [x.copy() for x in run(arrays)])
 
 
 def _one_step(program: Program) -> Kernels | None:
-    """Most operators are one kernel on their inputs and then constants, and need no bookkeeping."""
+    """Most operators are one ufunc of their inputs and then constants, which needs no copy."""
     if len(program.steps) != 1:
         return None
     (step,), count = program.steps, len(program.inputs)
@@ -81,48 +84,4 @@ def _one_step(program: Program) -> Kernels | None:
         return None
     if isinstance(kernel, np.ufunc) and step.results[0].ndim:  # its result is a new array
         return lambda arrays: [kernel(*arrays, *constants, order="C")]
-    bound = functools.partial(kernel, **step.attrs)
-
-    def run(arrays: list[Array]) -> list[Array]:
-        result = bound(*arrays, *constants)
-        return [np.array(result[0] if type(result) in (tuple, list) else result, order="C")]
-
-    return run
-
-
-def _flattened(program: Program) -> Kernels:
-    """The program as a function from arrays to new arrays."""
-    slots: dict[Any, int] = {x.key: i for i, x in enumerate(program.inputs)}
-    start: list[Any] = []
-
-    def slot(x: Any) -> int:
-        key = id(x) if x.step is None else x.key
-        if key not in slots:
-            slots[key] = len(slots)
-            start.append(x.array)
-        return slots[key]
-
-    steps = [
-        (
-            functools.partial(s.primitive.kernel, **s.attrs),
-            [*map(slot, s.inputs)],
-            [*map(slot, s.outputs())],
-        )
-        for s in program.steps
-    ]
-    outputs = [*map(slot, program.outputs)]
-
-    def run(arrays: list[Array]) -> list[Array]:
-        values = arrays + start
-        for kernel, sources, targets in steps:
-            result = kernel(*[values[i] for i in sources])
-            if type(result) is np.ndarray:
-                values[targets[0]] = result
-            else:
-                for target, each in zip(
-                    targets, result if type(result) in (tuple, list) else [result]
-                ):
-                    values[target] = np.asarray(each)
-        return [values[i].copy() for i in outputs]
-
-    return run
+    return None

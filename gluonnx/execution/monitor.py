@@ -11,7 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gluonnx.executors.compiled import CompiledGraph
+from gluonnx.backends.buffer import Buffer
+from gluonnx.execution.graph import CompiledGraph
 from gluonnx.ir.graph import VARIABLE, Entry, Graph, Node
 from gluonnx.ir.types import Array
 from gluonnx.ops.nodes import (
@@ -44,10 +45,10 @@ class Layers:
         self._draws = generator().bit_generator.state
         entries = internal_entries(graph)
         compiled = CompiledGraph(Graph(entries), (), "numpy")
-        inputs = [self._arrays[name] for name in compiled.names]
+        inputs = [Buffer(self._arrays[name]) for name in compiled.names]
         with drawing_from(self._draws):
-            results = compiled.plan(inputs, training, None).predict(inputs, None)
-        self._values = dict(zip(entries, results))
+            results = compiled.predict(inputs, training, None)
+        self._values = {entry: x.host for entry, x in zip(entries, results)}
 
     def values(self, with_inputs: bool = False) -> Named:
         """Each layer's outputs, and before them its variables and its inputs as `LAYER_ROLE`."""
@@ -70,19 +71,19 @@ class Layers:
             for i in () if node.is_variable else range(output_count(node)):
                 yield entry_name(Entry(node, i)), node.op, self._values[Entry(node, i)]
 
-    def gradients(self, heads: Sequence[Array | None]) -> Named:
+    def gradients(self, heads: Sequence[Buffer | None]) -> Named:
         """What each layer passes back to each input, as `LAYER_backward_ROLE`, the last first."""
         graph, probes = self._probed()
         if not probes:
             return []
         compiled = CompiledGraph(graph, (), "numpy")
         arrays = self._arrays | {name: zeros for name, (_, zeros) in probes.items()}
-        inputs = [arrays[name] for name in compiled.names]
+        inputs = [Buffer(arrays[name].copy()) for name in compiled.names]
         places = {name: i for i, name in enumerate(compiled.names)}
-        plan = compiled.plan(inputs, self._training, None, tuple(places[name] for name in probes))
+        wrt = tuple(places[name] for name in probes)
         with drawing_from(self._draws):
-            grads, _ = plan.forward(inputs).backward(heads)
-        return [(label, grad) for (label, _), grad in zip(probes.values(), grads)][::-1]
+            grads = compiled.forward(inputs, self._training, None, wrt).backward(heads)
+        return [(label, grad.host) for (label, _), grad in zip(probes.values(), grads)][::-1]
 
     def _probed(self) -> tuple[Graph, dict[str, tuple[str, Array]]]:
         """The graph with a variable of zeros added to each input, which then has its gradient."""

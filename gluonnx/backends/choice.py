@@ -1,0 +1,43 @@
+"""Choosing the backend for a context and the name of an executor."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from gluonnx.backends.backend import NUMPY, Backend
+from gluonnx.base import ArgumentError, listed
+
+if TYPE_CHECKING:
+    from gluonnx.backends.provider import Provider
+
+EXECUTORS = ("onnxruntime", "numpy")
+
+
+def executor_name(asked: str | None = None) -> str:
+    """One of `EXECUTORS`, or an execution provider that the installed onnxruntime has."""
+    name = asked or os.environ.get("GLUONNX_EXECUTOR") or EXECUTORS[0]
+    if name not in EXECUTORS:
+        from onnxruntime import get_available_providers
+
+        if name not in (providers := get_available_providers()):
+            source = "executor" if asked else "GLUONNX_EXECUTOR"
+            choices = listed([*EXECUTORS, *providers])
+            raise ArgumentError(f"{source} is {name!r}, but must be one of {choices}")
+    return name
+
+
+def backend_for(gpu: int | None, executor: str = EXECUTORS[0]) -> Backend:
+    """`gpu` is the number of a CUDA device, or None for the CPU."""
+    return NUMPY if executor == "numpy" else provider_for(gpu, executor)
+
+
+def provider_for(gpu: int | None, executor: str = EXECUTORS[0]) -> Provider:
+    """The same among the backends on onnxruntime, which takes a while to import."""
+    from gluonnx.backends.cpu.backend import CPU
+    from gluonnx.backends.cuda import CUDA
+    from gluonnx.backends.provider import Provider
+
+    if gpu is not None:
+        return CUDA(gpu)
+    return CPU() if executor in EXECUTORS else Provider(executor)

@@ -1,0 +1,1 @@
+"""Internal: onnxruntime on the CPU, and the rewrites that make programs faster there."""

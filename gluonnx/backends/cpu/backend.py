@@ -1,0 +1,49 @@
+"""The default backend: onnxruntime on the CPU, after tuning."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from gluonnx.backends.backend import Pass, Stage
+from gluonnx.backends.buffer import Buffer
+from gluonnx.backends.cpu.blocks import lane_count
+from gluonnx.backends.provider import Provider
+from gluonnx.backends.session import CPU_PROVIDER
+from gluonnx.ir.dims import Size, is_static
+from gluonnx.primitives.program import Program
+from gluonnx.primitives.tensor import Tensor
+from gluonnx.transforms import tuning
+
+
+class CPU(Provider):
+    def __init__(self) -> None:
+        super().__init__(CPU_PROVIDER)
+
+    def early_passes(self, training: bool) -> Sequence[Pass]:
+        for_inference = functools.partial(tuning.for_inference, lane_count=lane_count)
+        return [*super().early_passes(training), tuning.for_training if training else for_inference]
+
+    def load(self, program: Program) -> Stage:
+        """onnxruntime copies an output that is a `Reshape`, so numpy makes the last ones."""
+        taken = {x.key for x in (*program.inputs, *program.outputs)}
+        outputs, shapes = list(program.outputs), {}
+        for position, x in enumerate(program.outputs):
+            if (source := _reshaped(x)) and source[0].key not in taken:
+                outputs[position], shapes[position] = source
+                taken.add(source[0].key)
+        stage = super().load(Program(program.inputs, outputs))
+
+        def run(buffers: Sequence[Buffer], sizes: Mapping[str, Size]) -> list[Buffer]:
+            results = stage(buffers, sizes)
+            for position, shape in shapes.items():
+                results[position] = Buffer(results[position].host.reshape(shape))
+            return results
+
+        return run if shapes else stage
+
+
+def _reshaped(x: Tensor) -> tuple[Tensor, list[int]] | None:
+    if x.step and x.step.primitive.name == "Reshape" and is_static(x.shape):
+        return x.step.inputs[0], [*map(int, x.shape)]
+    return None

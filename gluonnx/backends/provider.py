@@ -1,0 +1,59 @@
+"""What the backends on onnxruntime share. As it is, this one serves any execution provider."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from onnxruntime import InferenceSession, SessionOptions
+
+from gluonnx.backends.backend import Backend, Pass, Stage
+from gluonnx.backends.buffer import Buffer
+from gluonnx.backends.session import CPU_PROVIDER, Session, open_session
+from gluonnx.base import MXNetError
+from gluonnx.ir.dims import Size
+from gluonnx.primitives.program import Program
+from gluonnx.primitives.tensor import Step
+from gluonnx.transforms.faithful import with_faithful_reductions
+from gluonnx.transforms.legalize import all_steps, legalize, runs_in_onnx
+from gluonnx.transforms.sigmoid import with_exact_sigmoids
+
+
+class Provider(Backend):
+    """One of onnxruntime's execution providers, with inputs and outputs on the host."""
+
+    folds_weights = True
+
+    def __init__(self, name: str, **options: int) -> None:
+        self.name, self.options = name, options
+
+    def early_passes(self, training: bool) -> Sequence[Pass]:
+        return [with_exact_sigmoids]
+
+    def late_passes(self) -> Sequence[Pass]:
+        return [with_faithful_reductions, functools.partial(legalize, exact=True)]
+
+    def supports(self, step: Step) -> bool:
+        """Random draws stay with numpy, so that a seed gives the same values on every backend."""
+        inner = all_steps(Program((*step.inputs, *step.after), step.outputs()))
+        return runs_in_onnx(step) and not any(each.primitive.random for each in inner)
+
+    def open(self, model: str | bytes, options: SessionOptions) -> InferenceSession:
+        """A session for a path or a serialized model, which onnxruntime has not put on the CPU."""
+        providers = {self.name: self.options, CPU_PROVIDER: {}}
+        session = open_session(model, options, [*providers.items()])
+        if session.get_providers()[0] != self.name:
+            raise MXNetError(self.unavailable())
+        return session
+
+    def unavailable(self) -> str:
+        """Why the provider cannot be used, and what to do."""
+        return f"onnxruntime cannot start {self.name}; check that its libraries are installed"
+
+    def load(self, program: Program) -> Stage:
+        session = Session(program, self.open)
+
+        def run(buffers: Sequence[Buffer], sizes: Mapping[str, Size]) -> list[Buffer]:
+            return [*map(Buffer, session.run([x.host for x in buffers]))]
+
+        return run

@@ -1,0 +1,1 @@
+"""Internal: from a call to an executable, and back along the tape."""

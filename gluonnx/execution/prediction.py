@@ -1,0 +1,114 @@
+"""Running a program forward only, with its weights as constants whenever that pays.
+
+onnxruntime fuses and packs only constant weights. It then holds a copy of them, and needs a new
+session after each change. So a predictor that has had to give up its constants feeds the weights
+for a number of calls, which doubles each time.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Hashable, Sequence
+from operator import attrgetter
+
+from gluonnx.backends.backend import Backend, rewritten
+from gluonnx.backends.buffer import Buffer, Exposure, types_of
+from gluonnx.backends.executable import Executable, compile
+from gluonnx.execution.cache import Lock, clock
+from gluonnx.ir.guards import Guards
+from gluonnx.primitives.program import Program
+from gluonnx.primitives.tensor import constant
+from gluonnx.transforms.lower import Lowered
+
+MOST_COPIED_BYTES = (
+    256 << 20
+)  # of one set of weights in all its sessions; one copy is always allowed
+_FIRST_PATIENCE = 32
+
+_version_of = attrgetter("version")
+# By the largest of a set of weights, the predictors that have had it as a constant.
+_copiers: weakref.WeakKeyDictionary[Buffer, list[weakref.ref[Predictor]]]
+_copiers = weakref.WeakKeyDictionary()
+
+
+def _bytes(buffer: Buffer) -> int:
+    return math.prod(buffer.shape) * buffer.dtype.itemsize
+
+
+class Predictor:
+    """The inputs after the first `count` are weights. `buffers` are those of the first call."""
+
+    def __init__(
+        self,
+        lowered: Lowered,
+        backend: Backend,
+        guards: Guards,
+        buffers: Sequence[Buffer],
+        count: int,
+    ) -> None:
+        self._program = Program(lowered.program.inputs, lowered.outputs)
+        self._backend, self._guards, self._count = backend, guards, count
+        self._size = sum(map(_bytes, buffers[count:]))
+        self.most_copies = max(MOST_COPIED_BYTES // max(self._size, 1), 1)
+        self._frozen: tuple[list[Hashable], Executable] | None = None
+        self._fed: Executable | None = None
+        self._versions = [*map(_version_of, buffers[count:])]
+        self._wait, self._patience, self._used = 0, _FIRST_PATIENCE, next(clock)
+        self._lock = Lock()
+        self._prepare(buffers)
+
+    def __call__(self, buffers: Sequence[Buffer]) -> list[Buffer]:
+        frozen, count, self._used = self._frozen, self._count, next(clock)
+        if frozen is not None and frozen[0] == [*map(_version_of, buffers[count:])]:
+            return frozen[1](buffers[:count])
+        del frozen  # it may have to make room
+        executable, inputs = self._prepare(buffers)
+        return executable(inputs)
+
+    def _prepare(self, buffers: Sequence[Buffer]) -> tuple[Executable, Sequence[Buffer]]:
+        """The executable for these weights, and what it takes."""
+        weights = buffers[self._count :]
+        with self._lock:
+            versions = [*map(_version_of, weights)]
+            if versions != self._versions:
+                self._versions = versions
+                self._thaw()
+            self._wait -= 1
+            frozen = self._frozen
+            if frozen is None and self._wait < 0 and self._may_freeze(weights):
+                self._make_room(weights)
+                frozen = self._frozen = versions, self._compile(buffers, self._count)
+            if frozen is not None:
+                return frozen[1], buffers[: self._count]
+            self._fed = self._fed or self._compile(buffers, len(buffers))
+            return self._fed, buffers
+
+    def _may_freeze(self, weights: Sequence[Buffer]) -> bool:
+        is_written_unseen = any(x.base.exposure is Exposure.WRITE for x in weights)
+        return self._backend.folds_weights and not is_written_unseen
+
+    def _thaw(self) -> None:
+        if self._frozen is not None:
+            self._frozen, self._patience = None, self._patience * 2
+        self._wait = self._patience
+
+    def _make_room(self, weights: Sequence[Buffer]) -> None:
+        """Thaw the least recently used of those that hold the same weights, in any graph."""
+        if weights:
+            known = _copiers.setdefault(max(weights, key=_bytes), [])
+            others = [x for ref in known if (x := ref()) and x._frozen]
+            known[:] = map(weakref.ref, [*others, self])
+            rivals = sorted((x for x in others if x._size == self._size), key=attrgetter("_used"))
+            for rival in rivals[::-1][self.most_copies - 1 :]:
+                rival._thaw()
+
+    def _compile(self, buffers: Sequence[Buffer], fed: int) -> Executable:
+        """With all but the first `fed` inputs as constants."""
+        program = self._program
+        names = enumerate([x.name for x in program.inputs[fed:]], fed)
+        with self._guards.assuming(types_of(buffers)):
+            if fixed := {i: constant(buffers[i].host, name=name) for i, name in names}:
+                program = program.rewrite(fixed=fixed)
+            program = rewritten(program, self._backend.early_passes(training=False))
+            return compile(program, self._backend)

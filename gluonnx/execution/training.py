@@ -1,0 +1,126 @@
+"""Running a program forward, and later backward."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from gluonnx.backends.backend import Backend, rewritten
+from gluonnx.backends.buffer import Buffer, types_of
+from gluonnx.backends.executable import Executable, compile
+from gluonnx.ir.guards import Guards
+from gluonnx.primitives.tensor import Tensor, constant
+from gluonnx.transforms.gradient import Differentiated
+from gluonnx.transforms.lower import Lowered
+
+_MOST_BACKWARD = 4  # executables, each for the outputs that a gradient came in by
+
+
+class Blend(NamedTuple):
+    """What a batch contributes to a running average, once a gradient has passed its layer."""
+
+    average: Buffer
+    statistic: Buffer
+    momentum: float
+
+    def apply(self) -> None:
+        batch = self.statistic.host.reshape(self.average.shape)
+        with self.average.writing() as values:
+            values[...] = values * self.momentum + batch * (1 - self.momentum)
+
+
+class Differentiator:
+    """The forward and the backward executables, for the gradients of the inputs at `wrt`."""
+
+    def __init__(
+        self, lowered: Lowered, backend: Backend, guards: Guards, wrt: tuple[int, ...]
+    ) -> None:
+        program = rewritten(lowered.program, backend.early_passes(training=True))
+        self.programs = Differentiated(lowered._replace(program=program), wrt)
+        self._backend, self._guards, self._count = backend, guards, len(lowered.outputs)
+        positions = {x.name: i for i, x in enumerate(program.inputs)}
+        self._averages = [(positions[x.variable], x.momentum) for x in lowered.statistics]
+        self._forward = compile(self.programs.forward, backend, self._count)
+        self._backward: dict[tuple[int, ...], tuple[Executable, list[int]]] = {}
+        if guards.is_dynamic:  # so that the guards are complete, and a refusal comes in time
+            heads = tuple(self.programs.differentiable)
+            self._backward[heads] = self._compile(heads)
+
+    def __call__(self, buffers: Sequence[Buffer]) -> ForwardPass:
+        results = self._forward(buffers)
+        outputs, rest = results[: self._count], results[self._count :]
+        kept = {id(x): x.snapshot() for x in (*buffers, *outputs)}
+        statistics = [kept.get(id(x), x) for x in rest[: len(self._averages)]]
+        blends = [Blend(buffers[i], x, rate) for (i, rate), x in zip(self._averages, statistics)]
+        inputs, saved = ([kept.get(id(x), x) for x in xs] for xs in (buffers, rest[len(blends) :]))
+        return ForwardPass(self, inputs, outputs, saved, blends)
+
+    def _compile(self, heads: tuple[int, ...]) -> tuple[Executable, list[int]]:
+        program, passed = self.programs.backward(heads)
+        return compile(program, self._backend), passed
+
+    def assuming(self, inputs: Sequence[Buffer]) -> AbstractContextManager[None]:
+        return self._guards.assuming(types_of(inputs))
+
+    def backward(
+        self, heads: tuple[int, ...], inputs: Sequence[Buffer]
+    ) -> tuple[Executable, list[int]]:
+        """The executable for gradients at these outputs, and the statistics that they pass.
+
+        Building one may add guards, which the inputs of an earlier forward pass do not meet.
+        """
+        found = self._backward.get(heads)
+        if found is None or (self._guards.is_dynamic and not self._guards.admit(types_of(inputs))):
+            with self.assuming(inputs):
+                found = self._compile(heads)
+            self._backward = dict([*self._backward.items(), (heads, found)][-_MOST_BACKWARD:])
+        return found
+
+
+class ForwardPass:
+    """The outputs of one training run, and the way back from them. Later writes do not reach it."""
+
+    def __init__(
+        self,
+        source: Differentiator,
+        inputs: list[Buffer],
+        outputs: list[Buffer],
+        saved: list[Buffer],
+        blends: list[Blend],
+    ) -> None:
+        self._source, self._blends = source, blends
+        self._inputs, self.outputs, self.saved = inputs, outputs, saved
+        self._kept = [x.snapshot() for x in outputs]  # what is saved may lie in their memory
+
+    def backward(self, heads: Sequence[Buffer | None]) -> list[Buffer]:
+        """The gradients, given one for each output that has any. It moves the running averages."""
+        run, passed = self._source.backward(_present(heads), self._inputs)
+        grads = run([*self._inputs, *self.saved, *filter(None, heads)])
+        self._blend(passed)
+        return grads
+
+    def reads_head(self, position: int) -> bool:
+        """Whether the gradient given for this output can change any result."""
+        with self._source.assuming(self._inputs):
+            program = self._source.programs.backward([position]).program
+        return program.inputs[-1].key in program.used
+
+    def recorded_backward(
+        self, inputs: Sequence[Tensor], heads: Sequence[Tensor | None]
+    ) -> list[Tensor]:
+        """`backward` on numpy and on recorded tensors, so that the gradients have gradients."""
+        with self._source.assuming(self._inputs):
+            draws, backward = self._source.programs.differentiable_backward(_present(heads))
+        drawn = [constant(self.saved[i].host) for i in draws]
+        grads = backward.program.replay([*inputs, *drawn, *(x for x in heads if x is not None)])
+        self._blend(backward.statistics)
+        return grads
+
+    def _blend(self, passed: Sequence[int]) -> None:
+        for i in passed:
+            self._blends[i].apply()
+
+
+def _present(heads: Sequence[object]) -> tuple[int, ...]:
+    return tuple([i for i, head in enumerate(heads) if head is not None])

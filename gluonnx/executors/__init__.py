@@ -1,1 +1,0 @@
-"""Internal: running programs, on onnxruntime or on the numpy reference."""

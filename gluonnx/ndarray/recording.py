@@ -1,0 +1,114 @@
+"""Arrays on the tape: where it starts, compiled graphs on it, and gradients from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gluonnx import primitives as prim
+from gluonnx.backends.buffer import Buffer
+from gluonnx.base import ArgumentError, MXNetError, NotTraceable, ShapeError
+from gluonnx.context import Context
+from gluonnx.execution.graph import CompiledGraph
+from gluonnx.execution.tape import GraphCall, Tape, TapeEntry, Value, recorded, twice_error
+from gluonnx.ir.mode import mode, switched
+
+if TYPE_CHECKING:
+    from gluonnx.ndarray.ndarray import NDArray
+
+
+class Leaf(TapeEntry):
+    """The start of the tape: an array with a gradient buffer."""
+
+    __slots__ = ("fresh", "grad", "req")
+
+    def __init__(self, grad: NDArray, req: str) -> None:
+        super().__init__((), ())
+        self.grad, self.req = grad, req
+        self.fresh = False  # whether backward has written `grad` since the last optimizer step
+
+
+def run_graph(
+    graph: CompiledGraph, arrays: Sequence[NDArray], ctx: Context, cls: type[NDArray]
+) -> list[NDArray]:
+    """Run a compiled graph on an array for each of its names, as one entry of the tape."""
+    buffers = [x._buffer for x in arrays]
+    inputs = [x._value() for x in arrays] if mode.recording else ()
+    wrt = tuple([i for i, x in enumerate(inputs) if x.entry]) if inputs else ()
+    if not wrt:
+        return [cls._over(x, ctx) for x in graph.predict(buffers, mode.training, ctx._gpu)]
+    run = graph.forward(buffers, mode.training, ctx._gpu, wrt)
+    entry, outputs = GraphCall(inputs, run), [cls._over(x, ctx) for x in run.outputs]
+    for position, x in enumerate(outputs):
+        x._track(entry, position)
+    return outputs
+
+
+def store_gradient(target: Buffer, grad: Value | None, req: str) -> None:
+    """Write or add a gradient, of which None is zeros, to its buffer."""
+    if grad and grad.is_new and req != "add":
+        target.assign(grad.buffer)
+    elif grad or req != "add":
+        new = grad.buffer.host.reshape(target.shape) if grad else 0
+        with target.writing(keep=req == "add") as values:
+            np.copyto(values, values + new if req == "add" else new, casting="unsafe")
+
+
+def seed(head: Buffer, given: NDArray | None, record: bool = False) -> Value:
+    """The gradient with which a head starts: the one given, in the head's type, or else ones."""
+    if given is None:
+        return Value(Buffer(np.ones(head.shape, head.dtype)))
+    if given.size != np.prod(head.shape):
+        raise ShapeError(f"a head of shape {head.shape} has a head gradient of shape {given.shape}")
+    value = given._value() if record else Value(given._buffer.snapshot())
+    if (given.shape, given._buffer.dtype) == (head.shape, head.dtype):
+        return value
+    return recorded(lambda x: [prim.cast(prim.reshape(x, head.shape), head.dtype)], value)[0]
+
+
+class Recording:
+    """What some recorded arrays were computed from. With `create`, its gradients are recorded."""
+
+    def __init__(
+        self, heads: Sequence[NDArray], head_grads: Sequence[NDArray | None] | None, create: bool
+    ) -> None:
+        if mode.trace is not None:
+            raise NotTraceable("it computes a gradient inside its forward pass")
+        given = [None] * len(heads) if head_grads is None else head_grads
+        if len(given) != len(heads):
+            raise ArgumentError(f"there are {len(heads)} heads but {len(given)} head gradients")
+        self._seeds = [seed(x._buffer, grad, create) for x, grad in zip(heads, given)]
+        if any(x._taped and x._taped.freed for x in heads):
+            raise twice_error()
+        self._create, self._tape = create, Tape([x._value() for x in heads])
+        self.entries = self._tape.entries
+        if not self.entries:
+            raise MXNetError(
+                "cannot differentiate an array that is not in a computational graph; compute it "
+                "inside autograd.record(), from parameters or arrays that had attach_grad called"
+            )
+
+    def gradients(
+        self, wrt: Sequence[tuple[TapeEntry | None, int]], retain: bool, training: bool
+    ) -> list[Value | None]:
+        with switched(recording=self._create, training=training), np.errstate(all="ignore"):
+            results = self._tape.gradients(self._seeds, wrt, self._create)
+        if not retain:
+            self._tape.free()
+        return results
+
+
+def backward(
+    heads: Sequence[NDArray],
+    head_grads: Sequence[NDArray | None] | None,
+    retain: bool,
+    training: bool,
+) -> None:
+    """Write the gradients of the heads into the buffers of the leaves that they come from."""
+    recording = Recording(heads, head_grads, create=False)
+    leaves = [x for x in recording.entries if isinstance(x, Leaf) and x.req != "null"]
+    for leaf, grad in zip(leaves, recording.gradients([(x, 0) for x in leaves], retain, training)):
+        store_gradient(leaf.grad._buffer, grad, leaf.req)
+        leaf.fresh = True
