@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import os
 
 from gluonnx.base import ArgumentError
 
-_WORK_OF_ONE = 2.25e6  # n threads take n * n times as much
+_FOR_TWO, _FOR_EACH_FURTHER = 5e6, 4e7  # multiply-adds
 
 
 def thread_count(work: float) -> int:
@@ -15,8 +14,8 @@ def thread_count(work: float) -> int:
 
     Each session has a pool of its own, so a small one gets few threads.
     """
-    allowed, useful = _allowed(), math.sqrt(work / _WORK_OF_ONE)
-    return allowed if useful >= (allowed or max((os.cpu_count() or 0) / 2, 2)) else int(useful) or 1
+    allowed, useful = _allowed(), 1 if work < _FOR_TWO else 2 + work / _FOR_EACH_FURTHER
+    return allowed if useful >= (allowed or max((os.cpu_count() or 0) / 2, 2)) else int(useful)
 
 
 def _allowed() -> int:

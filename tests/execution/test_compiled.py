@@ -248,8 +248,8 @@ def test_a_write_copies_only_while_the_tape_holds_the_values(retain, view):
         assert_close(weight.grad, want)
 
 
-@pytest.mark.parametrize(("rows", "threads"), [(2, 1), (20_000, 3)])
-def test_a_small_program_gets_no_thread_pool(monkeypatch, rows, threads):
+@pytest.mark.parametrize(("rows", "threads"), [(2, 1), (5_000, 2), (100_000, 3)])
+def test_a_session_gets_threads_by_its_work(monkeypatch, rows, threads):
     monkeypatch.setenv("GLUONNX_NUM_THREADS", "3")
     net, before = dense(executor="onnxruntime"), set(session._sessions)
     check(net, rand(rows, 30))
