@@ -15,6 +15,7 @@ from gluonnx.base import ShapeError, UnsupportedError, listed
 from gluonnx.converters.onnx_import import interpreter, protos
 from gluonnx.converters.onnx_import.fragment import Fragment
 from gluonnx.converters.onnx_import.reader import OnnxModel, Port
+from gluonnx.converters.onnx_import.sigmoids import with_sigmoids_joined
 from gluonnx.converters.onnx_import.weights import untied, weight_names
 from gluonnx.converters.raising.layers import for_mxnet
 from gluonnx.ir.graph import VARIABLE, Entry, Graph, Node, topological_order
@@ -68,7 +69,7 @@ class _Input(Foreign):
 
 def to_graph(model: OnnxModel) -> Imported:
     """Only the nodes that the outputs need are kept."""
-    return _Builder(untied(model)).build()
+    return _Builder(untied(with_sigmoids_joined(model))).build()
 
 
 class _Builder:

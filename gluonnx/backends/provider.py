@@ -14,9 +14,8 @@ from gluonnx.base import MXNetError
 from gluonnx.ir.dims import Size
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Step
-from gluonnx.transforms.faithful import with_faithful_reductions
 from gluonnx.transforms.legalize import all_steps, legalize, runs_in_onnx
-from gluonnx.transforms.sigmoid import with_exact_sigmoids
+from gluonnx.transforms.safeguards.sessions import for_session
 
 
 class Provider(Backend):
@@ -27,11 +26,9 @@ class Provider(Backend):
     def __init__(self, name: str, **options: int) -> None:
         self.name, self.options = name, options
 
-    def early_passes(self, training: bool) -> Sequence[Pass]:
-        return [with_exact_sigmoids]
-
     def late_passes(self) -> Sequence[Pass]:
-        return [with_faithful_reductions, functools.partial(legalize, exact=True)]
+        safeguards = functools.partial(for_session, on_cpu=self.name == CPU_PROVIDER)
+        return [safeguards, functools.partial(legalize, exact=True)]
 
     def supports(self, step: Step) -> bool:
         """Random draws stay with numpy, so that a seed gives the same values on every backend."""

@@ -72,7 +72,7 @@ def split_and_load(
 
 def _sum_of_squares(x: NDArray) -> float:
     values = x._data.astype(np.promote_types(x.dtype, np.float32), copy=False)
-    return float(np.vdot(values, values))
+    return float(np.square(values.ravel()).sum())  # pairwise, unlike a dot product
 
 
 def clip_global_norm(

@@ -160,6 +160,12 @@ logical_xor = _define("Xor", np.logical_xor, types=None)
 logical_not = _define("Not", np.logical_not, types=None)
 
 
+@is_nan.onnx
+def _is_nan_onnx(writer: Writer, x: Tensor) -> str:
+    """Not `IsNaN`: where OpenVINO fuses that with its neighbours, it overwrites its input."""
+    return writer.node("Not", writer.node("Equal", x, x))
+
+
 @cos.onnx
 def _cos_onnx(writer: Writer, x: Tensor) -> str:
     """Many releases of onnxruntime have a float64 kernel for Sin, but none for Cos."""

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gluonnx.ir.dims import Size
+from gluonnx.ir.dims import Size, surely_less
 from gluonnx.ir.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, Array, Type
+from gluonnx.primitives.elementwise import cast
 from gluonnx.primitives.movement import (
     expand,
     full,
@@ -17,7 +18,9 @@ from gluonnx.primitives.movement import (
     with_size,
     zeros_like,
 )
-from gluonnx.primitives.tensor import Tensor, Writer, no_gradient, primitive, same_type
+from gluonnx.primitives.reduction import SHORT_ROW, accumulator
+from gluonnx.primitives.tensor import SINGLE, Tensor, Writer, no_gradient, primitive, same_type
+from gluonnx.primitives.twins import plain
 
 _SUMMABLE = (FLOAT32, FLOAT64, INT32, INT64)
 
@@ -50,7 +53,7 @@ def segment_sum(rows: Array, indices: Array, *, count: int) -> Array:
         indices = indices % count
         order = np.argsort(indices, kind="stable")
         targets, starts = np.unique(indices[order], return_index=True)
-        out[targets] = np.add.reduceat(rows[order], starts, axis=0)
+        out[targets] = np.add.reduceat(rows[order], starts, 0, accumulator(rows, len(rows)))
     return out
 
 
@@ -61,8 +64,10 @@ segment_sum.vjp(lambda grad, out, rows, indices, *, count: (gather(grad, indices
 def _segment_sum_expansion(rows: Tensor, indices: Tensor, *, count: Size) -> Tensor:
     # Not ScatterND, which onnxruntime runs on several threads that race on repeated indices.
     spread = expand(reshape(indices, indices.shape + (1,) * (rows.ndim - 1)), rows.shape)
-    zeros = full((count, *rows.shape[1:]), 0, rows.dtype)
-    return scatter_elements(zeros, spread, rows, axis=0, reduction="add")
+    is_long = rows.dtype in SINGLE and not surely_less(rows.shape[0], SHORT_ROW + 1)
+    terms = cast(rows, FLOAT64) if is_long else rows
+    zeros = full((count, *rows.shape[1:]), 0, terms.dtype)
+    return cast(scatter_elements(zeros, spread, terms, axis=0, reduction="add"), rows.dtype)
 
 
 def _grid(indices: Array, axis: int) -> tuple[Array, ...]:
@@ -144,6 +149,11 @@ def _top_k_onnx(writer: Writer, x: Tensor, *, k: Size, axis: int, largest: bool)
 def top_k(x: Tensor, k: Size, axis: int, largest: bool) -> list[Tensor]:
     """The `k` extreme values in order, and their positions. Ties keep their order."""
     return _top_k.several(x, k=k, axis=normalize_axis(axis, x.ndim), largest=largest)
+
+
+def top_k_of_distinct(x: Tensor, k: Size, axis: int, largest: bool) -> list[Tensor]:
+    """A cheaper `top_k` of finite values, which may give ties in any order."""
+    return plain(_top_k).several(x, k=k, axis=normalize_axis(axis, x.ndim), largest=largest)
 
 
 def _nonzero_type(x: Tensor) -> Type:

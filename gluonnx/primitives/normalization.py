@@ -13,7 +13,7 @@ from gluonnx.primitives.convolution import channel_sum
 from gluonnx.primitives.elementwise import reciprocal, sqrt
 from gluonnx.primitives.movement import ones_like, pad, reshape, slice_axis, zeros_like
 from gluonnx.primitives.program import array_of
-from gluonnx.primitives.reduction import reduce_mean
+from gluonnx.primitives.reduction import averaged, reduce_mean
 from gluonnx.primitives.tensor import FLOATS, SINGLE, Tensor, constant, primitive, same_type
 
 
@@ -118,8 +118,8 @@ def _samples(x: Tensor) -> Any:
 
 
 def _standardized(x: Array, axes: tuple[int, ...], epsilon: float) -> Array:
-    out = x - x.mean(axes, keepdims=True)
-    out /= np.sqrt(np.square(out).mean(axes, keepdims=True) + epsilon)
+    out = x - averaged(x, axes, True)
+    out /= np.sqrt(averaged(np.square(out), axes, True) + epsilon)
     return out
 
 

@@ -13,7 +13,7 @@ from gluonnx.primitives.convolution import data_gradient
 from gluonnx.primitives.elementwise import cast, maximum, where
 from gluonnx.primitives.indexing import scatter_elements
 from gluonnx.primitives.movement import arange, full, pad, reshape, unsqueeze
-from gluonnx.primitives.reduction import reduce_sum
+from gluonnx.primitives.reduction import accumulator, reduce_sum
 from gluonnx.primitives.resize import enlarge
 from gluonnx.primitives.tensor import FLOATS, SINGLE, Tensor, Writer, no_gradient, primitive, scalar
 from gluonnx.primitives.windows import Window, pad_for, padded_array, unfold
@@ -22,6 +22,11 @@ from gluonnx.primitives.windows import Window, pad_for, padded_array, unfold
 def lowest(dtype: DType) -> Any:
     """The lowest finite value of a type."""
     return float(np.finfo(dtype).min) if dtype.kind == "f" else np.iinfo(dtype).min
+
+
+def above_lowest(x: Tensor) -> Tensor:
+    """`x` with the lowest finite value in place of NaN and minus infinity, as pooling sees it."""
+    return where(x > lowest(x.dtype), x, lowest(x.dtype))
 
 
 def pooled_type(x: Tensor, *, count_include_pad: bool = False, **attrs: Any) -> Type:
@@ -131,7 +136,8 @@ def _divisor(window: Window, sizes: Shape, dtype: DType, count_include_pad: bool
 def _average_pool(x: Array, *, count_include_pad: bool, **attrs: Any) -> Array:
     window = Window.of(**attrs)
     divisor: Any = _divisor(window, x.shape[2:], x.dtype, count_include_pad).array
-    return _combine(x, window, np.add, 0) / divisor
+    terms = x.astype(accumulator(x, max(window.kernel_shape)), copy=False)
+    return (_combine(terms, window, np.add, 0) / divisor).astype(x.dtype, copy=False)
 
 
 @_average_pool.vjp

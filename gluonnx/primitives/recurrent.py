@@ -18,11 +18,12 @@ from gluonnx.primitives import bodies
 from gluonnx.primitives.loops import scan
 from gluonnx.primitives.program import array_of
 from gluonnx.primitives.tensor import SINGLE, Primitive, Tensor, Writer, primitive
+from gluonnx.primitives.twins import plain
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "Relu": prim.relu,
-    "Sigmoid": prim.sigmoid,
+    "Sigmoid": plain(prim.sigmoid),  # a gate needs no relative accuracy
     "Tanh": prim.tanh,
 }
 _DEFAULT_ACTIVATIONS = {
@@ -162,7 +163,8 @@ def _one_direction(layer: Layer, operands: Operands, reverse: bool, keep: bool) 
     return [output, *last]
 
 
-def _composed(layer: Layer, operands: Operands, keep: bool) -> list[Tensor]:
+def composed(layer: Layer, operands: Operands, keep: bool) -> list[Tensor]:
+    """The layer step by step. With `keep`, its loop stores what the gradient needs."""
     count = len(layer.reversals)
     parts = {k: prim.split(operands[k], [1] * count, 0) for k in _PER_DIRECTION if k in operands}
     share = len(layer.activations) // count
@@ -183,7 +185,7 @@ def _types(*inputs: Tensor, layer: Layer, names: Sequence[str]) -> list[Type]:
 
 def _kernel(*arrays: Array, layer: Layer, names: Sequence[str]) -> list[Array]:
     with switched(building=False):
-        results = _composed(layer, dict(zip(names, map(prim.constant, arrays))), keep=False)
+        results = composed(layer, dict(zip(names, map(prim.constant, arrays))), keep=False)
     return [*map(array_of, results)]
 
 
@@ -192,7 +194,7 @@ def _vjp(
 ) -> list[Any]:
     def backward(values: list[Tensor]) -> list[Tensor]:
         own, heads = values[: len(inputs)], values[len(inputs) :]
-        return prim.gradients(_composed(layer, dict(zip(names, own)), keep=True), heads, own)
+        return prim.gradients(composed(layer, dict(zip(names, own)), keep=True), heads, own)
 
     given = [*inputs, *grads]
     program = bodies.trace(backward, given)
@@ -221,7 +223,7 @@ def _define(kind: str) -> Primitive:
     return result
 
 
-_FUSED = {kind: _define(kind) for kind in GATES}
+FUSED = {kind: _define(kind) for kind in GATES}
 
 
 def recurrent(layer: Layer, **given: Tensor | None) -> list[Tensor]:
@@ -241,7 +243,7 @@ def recurrent(layer: Layer, **given: Tensor | None) -> list[Tensor]:
             operands[name] = prim.full((count, data.shape[1], width), 0, data.dtype)
     beyond_onnx = layer.cell_range or "projection" in operands or data.dtype not in SINGLE
     if beyond_onnx or mode.training or 0 in data.shape:
-        return _composed(layer, operands, keep=mode.training)
+        return composed(layer, operands, keep=mode.training)
     if "sequence_lens" in operands:
         operands["sequence_lens"] = prim.cast(operands["sequence_lens"], INT32)
-    return _FUSED[layer.kind].several(*operands.values(), layer=layer, names=tuple(operands))
+    return FUSED[layer.kind].several(*operands.values(), layer=layer, names=tuple(operands))

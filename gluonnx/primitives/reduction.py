@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from gluonnx.ir.dims import Shape, depends_on_data, maximum, may_be_one, product
 from gluonnx.ir.types import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Type
-from gluonnx.primitives.elementwise import cast, equal, exp, where
+from gluonnx.primitives.elementwise import cast, equal, exp, where, widened
 from gluonnx.primitives.movement import expand, normalize_axis, reshape, with_size
 from gluonnx.primitives.tensor import (
     FLOATS,
@@ -24,6 +25,30 @@ from gluonnx.primitives.tensor import (
 )
 
 Axes = tuple[int, ...]
+# So many terms add up to about 1e-6 in float32: one after another, and in a row, by vectors.
+SHORT_SUM, SHORT_ROW = 256, 1024
+
+
+def accumulator(x: Array, terms: int) -> DType:
+    """The type in which to add up so many elements of `x`."""
+    return FLOAT64 if terms > SHORT_SUM and x.dtype == FLOAT32 else x.dtype
+
+
+def summed(x: Array, axes: Axes, keepdims: Any) -> Array:
+    """The sum in the type of its accumulator. numpy's own is pairwise only along rows."""
+    terms = math.prod(x.shape[axis] for axis in axes) if x.size > SHORT_SUM else 0
+    return np.add.reduce(x, axes, accumulator(x, terms), keepdims=keepdims)
+
+
+def averaged(x: Array, axes: Axes, keepdims: bool) -> Array:
+    total = summed(x, axes, keepdims)
+    count = total.dtype.type(math.prod(x.shape[axis] for axis in axes))
+    return (total / count).astype(x.dtype, copy=False)
+
+
+def is_global_pooling(x: Tensor, *, axes: Axes, keepdims: bool) -> bool:
+    """Whether a mean is written as `GlobalAveragePool`, which adds its terms one by one."""
+    return keepdims and x.dtype == FLOAT32 and x.ndim in (4, 5) and axes == tuple(range(2, x.ndim))
 
 
 def _reduced_shape(shape: Shape, axes: Axes, keepdims: bool) -> Shape:
@@ -70,8 +95,7 @@ class Reduction:
             total = writer.node("ReduceSum", x, writer.sizes(axes), keepdims=keepdims)
             divisor = writer.node("Reshape", writer.sizes([count]), writer.sizes([]))
             return writer.node("Div", total, writer.node("Cast", divisor, to=x.dtype))
-        spatial = keepdims and x.dtype == FLOAT32 and axes == tuple(range(2, x.ndim))
-        if spatial and name == "ReduceMean" and x.ndim <= 5:  # onnxruntime pools three axes at most
+        if name == "ReduceMean" and is_global_pooling(x, axes=axes, keepdims=keepdims):
             return writer.node("GlobalAveragePool", x)
         if writer.opset >= 18 or name == "ReduceSum":
             return writer.node(name, x, writer.sizes(axes), keepdims=keepdims)
@@ -82,9 +106,13 @@ def _count(x: Tensor, axes: Axes) -> Any:
     return product(x.shape[axis] for axis in axes)
 
 
-def _mean(x: Array, axes: Axes, keepdims: Any) -> Array:
-    count = x.dtype.type(np.prod([x.shape[axis] for axis in axes]))
-    return np.add.reduce(x, axes, keepdims=keepdims) / count
+def _sum(x: Array, axes: Axes, keepdims: bool) -> Array:
+    return summed(x, axes, keepdims).astype(x.dtype, copy=False)
+
+
+def _mean_vjp(grad: Tensor, out: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    """The count may be beyond float16."""
+    return expand(widened(lambda grad: grad / _count(x, axes), grad), x.shape)
 
 
 def _extreme_vjp(grad: Tensor, out: Tensor, x: Tensor, axes: Axes) -> Tensor:
@@ -102,12 +130,10 @@ def _product_vjp(grad: Tensor, out: Tensor, x: Tensor, axes: Axes) -> Tensor:
 
 reduce_sum = Reduction(
     "ReduceSum",
-    lambda x, axes, keepdims: np.add.reduce(x, axes, x.dtype, keepdims=keepdims),
+    _sum,
     lambda grad, out, x, axes: expand(grad, x.shape),
 )
-reduce_mean = Reduction(
-    "ReduceMean", _mean, lambda grad, out, x, axes: expand(grad / _count(x, axes), x.shape), FLOATS
-)
+reduce_mean = Reduction("ReduceMean", averaged, _mean_vjp, FLOATS)
 reduce_prod = Reduction(
     "ReduceProd",
     lambda x, axes, keepdims: np.multiply.reduce(x, axes, x.dtype, keepdims=keepdims),
@@ -151,9 +177,8 @@ arg_min = _position("ArgMin", lambda x, *, axis, keepdims: x.argmin(axis, keepdi
 
 @primitive("CumSum", same_type, types=(FLOAT32, FLOAT64, INT32, INT64), widen=True)
 def cumsum(x: Array, *, axis: int, reverse: bool = False) -> Array:
-    if reverse:
-        return np.flip(np.cumsum(np.flip(x, axis), axis, x.dtype), axis)
-    return np.cumsum(x, axis, x.dtype)
+    sums = np.cumsum(np.flip(x, axis) if reverse else x, axis, accumulator(x, x.shape[axis]))
+    return (np.flip(sums, axis) if reverse else sums).astype(x.dtype, copy=False)
 
 
 @cumsum.vjp
@@ -176,7 +201,7 @@ def _along_axis_type(x: Tensor, *, axis: int) -> Type:
 @primitive("Softmax", _along_axis_type, types=FLOATS, widen=True)
 def softmax(x: Array, *, axis: int) -> Array:
     weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
-    return weights / weights.sum(axis, keepdims=True)
+    return weights / _sum(weights, (axis,), True)
 
 
 @softmax.vjp
@@ -187,7 +212,7 @@ def _softmax_vjp(grad: Tensor, out: Tensor, x: Tensor, *, axis: int) -> Tensor:
 @primitive("LogSoftmax", _along_axis_type, types=FLOATS, widen=True)
 def log_softmax(x: Array, *, axis: int) -> Array:
     shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    return shifted - np.log(_sum(np.exp(shifted), (axis,), True))
 
 
 @log_softmax.vjp

@@ -12,10 +12,11 @@ from gluonnx.ir.types import FLOAT32, FLOAT64, INT32, INT64, DType
 from gluonnx.primitives.elementwise import cast
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Step, Tensor, constant
+from gluonnx.transforms.safeguards import with_safeguards
 
 
 def legalize(program: Program, exact: bool) -> Program:
-    """Expand primitives that ONNX lacks, and convert around those that lack a dtype.
+    """Expand primitives that ONNX lacks, convert around those that lack a dtype, add safeguards.
 
     Some float64 and integer steps can only run in float32. With `exact` they are left alone,
     for numpy to run, and so are the primitives that prefer numpy.
@@ -37,9 +38,12 @@ def legalize(program: Program, exact: bool) -> Program:
 
     if any(_is_empty(x) for step in program.steps for x in (*step.inputs, *step.results)):
         program = program.rewrite(_folded_if_empty)
-    while any(_needs_change(step, exact) for step in all_steps(program)):
-        program = program.rewrite(change)
-    return program
+    while True:
+        while any(_needs_change(step, exact) for step in all_steps(program)):
+            program = program.rewrite(change)
+        legal, program = program, with_safeguards(program)
+        if program is legal:
+            return program
 
 
 def _is_empty(x: Tensor) -> bool:

@@ -22,7 +22,9 @@ from gluonnx.ops.detection.inputs import (
 )
 from gluonnx.ops.registry import operator
 from gluonnx.primitives import Tensor, expect_shape
+from gluonnx.primitives.indexing import top_k_of_distinct
 from gluonnx.primitives.suppression import suppress
+from gluonnx.primitives.twins import plain
 
 
 def best_first(scores: Tensor, valid: Tensor, count: Size) -> tuple[Tensor, Tensor]:
@@ -32,8 +34,10 @@ def best_first(scores: Tensor, valid: Tensor, count: Size) -> tuple[Tensor, Tens
 
 
 def chosen_first(chosen: Tensor) -> tuple[Tensor, Tensor]:
-    """Per image, an order that brings the chosen to the front, and whether each is one."""
-    marks, order = prim.top_k(prim.cast(chosen, FLOAT32), chosen.shape[1], 1, largest=True)
+    """Per image, the positions of the chosen in order, then any others, and which is which."""
+    flags = prim.cast(chosen, FLOAT32)
+    countdown = plain(prim.cumsum)(flags, axis=1, reverse=True) * flags
+    marks, order = top_k_of_distinct(countdown, chosen.shape[1], 1, largest=True)
     return order, marks > 0
 
 

@@ -15,7 +15,7 @@ from gluonnx.ops.checks import expect_float, expect_rank
 from gluonnx.ops.nn.arguments import channel_axis, window_of
 from gluonnx.ops.registry import operator
 from gluonnx.primitives import Tensor
-from gluonnx.primitives.pooling import average_pool, coverage, lowest, max_pool
+from gluonnx.primitives.pooling import above_lowest, average_pool, coverage, lowest, max_pool
 from gluonnx.primitives.windows import Window, fold, pad_for, unfold
 
 
@@ -80,6 +80,7 @@ def _first_largest(grad: Tensor, out: Tensor, data: Tensor) -> Tensor:
 def _pool_globally(data: Tensor, pool_type: str, p_value: int | None) -> Tensor:
     axes = range(2, data.ndim)
     if pool_type == "max":
+        data = above_lowest(data)
         return prim.with_gradient(prim.reduce_max(data, axes, True), [data], _first_largest)
     if pool_type == "avg":
         return prim.reduce_mean(data, axes, True)

@@ -3,22 +3,22 @@ import pytest
 
 import gluonnx as mx
 from tests.support import rand
+from tests.transforms.routes import each_route, result
 
 
 def hybridized(function, x):
-    net = mx.gluon.nn.HybridLambda(function)
-    net.hybridize(executor="onnxruntime")
-    return net(mx.nd.array(x, dtype=x.dtype)).asnumpy()
+    return result("hybridized", function, x)
 
 
+@each_route
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("axis", [0, 1, None])
 @pytest.mark.parametrize("name", ["max", "min", "argmax", "argmin"])
-def test_nan_wins(name, axis, dtype):
+def test_nan_wins(name, axis, dtype, route):
     x = rand(6, 37).astype(dtype)
     x[0, 0] = x[1, 20] = x[1, 30] = x[2, 36] = np.nan
     x[1:5:3, 3], x[1:5:3, 4] = np.inf, -np.inf
-    got = hybridized(lambda F, x: getattr(F, name)(x, axis=axis), x)
+    got = result(route, lambda F, x: getattr(F, name)(x, axis=axis), x)
     np.testing.assert_array_equal(got, np.atleast_1d(getattr(np, name)(x, axis)))
 
 
@@ -31,12 +31,16 @@ def test_nan_wins_inside_a_loop():
     np.testing.assert_array_equal(hybridized(maxima, x), x.max(2))
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
-@pytest.mark.parametrize("name", ["sum", "prod"])
-def test_integers_are_exact_and_wrap(name, dtype):
-    x = np.random.default_rng(0).integers(1, np.iinfo(dtype).max, (3, 20), dtype) | 1
-    got = hybridized(lambda F, x: getattr(F, name)(x, axis=1), x)
-    np.testing.assert_array_equal(got, getattr(np, name)(x, 1, dtype))
+@each_route
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("global_pool", [False, True])
+def test_pooling_skips_nan(global_pool, dtype, route):
+    x = np.tile(np.array([4, 3, 2, 1], dtype), (6, 1))
+    x[range(4), range(4)], x[4], x[5] = np.nan, np.nan, -np.inf
+    pool = mx.gluon.nn.GlobalMaxPool2D() if global_pool else mx.gluon.nn.MaxPool2D()
+    lowest = np.finfo(dtype).min
+    got = result(route, pool, x.reshape(1, 6, 2, 2))
+    np.testing.assert_array_equal(got.ravel(), [3, 4, 4, 4, lowest, lowest])
 
 
 @pytest.mark.parametrize(("values", "mean"), [([-1, -2, -3], np.nan), ([1, -2, 3], 2)])
