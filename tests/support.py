@@ -3,6 +3,10 @@
 import base64
 import gzip
 import json
+import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -53,3 +57,11 @@ def recorded_cases():
         for number, line in enumerate(gzip.decompress(path.read_bytes()).splitlines()):
             case = json.loads(line, object_hook=_decode)
             yield f"{path.name.partition('.')[0]}-{number}-{case['op']}", case
+
+
+def python(program, **options):
+    """Run a program with `mx`, `np` and `os`. The time limit only turns a hang into a failure."""
+    source = f"import os\nimport numpy as np\nimport gluonnx as mx\n{textwrap.dedent(program)}"
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    command = [sys.executable, "-c", source]
+    return subprocess.run(command, env=env, capture_output=True, timeout=120, **options)

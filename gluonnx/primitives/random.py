@@ -6,6 +6,7 @@ however it is cut into stages. A draw whose parameters are tensors is a function
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +18,17 @@ from gluonnx.ir.types import FLOAT32, FLOAT64, INT64, Array, DType, Type
 from gluonnx.primitives.tensor import Primitive, Tensor, Writer, no_gradient, primitive
 
 _generator = np.random.default_rng()
+
+
+def _unlock_generators() -> None:
+    """A thread that was drawing at the fork does not exist in the child, to release its lock."""
+    numpys_own = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    for source in (_generator.bit_generator, numpys_own):
+        source.lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_generators)
 
 
 def generator() -> np.random.Generator:

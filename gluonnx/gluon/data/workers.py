@@ -6,12 +6,15 @@ a pipe of its own and shares no lock. A thread for each worker waits for its ans
 
 from __future__ import annotations
 
+import functools
+import gc
 import multiprocessing
 import pickle
 import queue
 import random
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,7 +39,21 @@ def _portable(error: Exception) -> Exception:
     return error
 
 
-def _serve(pipe: Any, other_end: Any, initializer: Callable[..., None], initargs: Any) -> None:
+def _locks_of_other_threads() -> list[Any]:
+    """The locks that another thread may hold unknown to the program: those of numpy's generators
+    and, in Python 3.11, of cached properties. Searching in a worker would copy the whole heap.
+    """
+    if threading.active_count() == 1:
+        return []
+    kinds = np.random.BitGenerator, functools.cached_property
+    return [x.lock for x in gc.get_objects() if issubclass(type(x), kinds) and hasattr(x, "lock")]
+
+
+def _serve(
+    pipe: Any, other_end: Any, locks: list[Any], initializer: Callable[..., None], initargs: Any
+) -> None:
+    for lock in locks:
+        lock._at_fork_reinit()
     other_end.close()  # so that the pipe ends when the parent does
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     initializer(*initargs)
@@ -67,9 +84,10 @@ class ProcessPool:
         context = _context()
         self._idle: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
         self._processes = []
+        locks = _locks_of_other_threads() if context.get_start_method() == "fork" else []
         for _ in range(count):
             ours, theirs = context.Pipe()
-            arguments = theirs, ours, initializer, initargs
+            arguments = theirs, ours, locks, initializer, initargs
             process = context.Process(target=_serve, args=arguments, daemon=True)
             process.start()
             theirs.close()
