@@ -235,7 +235,9 @@ def MNISTIter(
     if shuffle:
         np.random.default_rng(seed % 2**32).shuffle(order)
     if not silent:
-        logging.info("MNISTIter: %d images of shape %s", len(order), pixels.shape[1:])
+        logging.getLogger(__name__).info(
+            "MNISTIter: %d images of shape %s", len(order), pixels.shape[1:]
+        )
     order = order[: len(order) - len(order) % max(batch_size, 1)]
     dtype = FLOAT32 if dtype is None else dtype
 

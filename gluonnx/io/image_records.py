@@ -98,7 +98,9 @@ class _ImageRecords:
         )
         self._mean = self._by_channel("mean") if not settings.mean_img else self._mean_image()
         if settings.verbose:
-            logging.info("ImageRecordIter: %d images in %s", len(self._part), settings.path_imgrec)
+            logging.getLogger(__name__).info(
+                "ImageRecordIter: %d images in %s", len(self._part), settings.path_imgrec
+            )
 
     def _by_channel(self, name: str) -> Array:
         channels = "rgba"[: self._settings.data_shape[0]]

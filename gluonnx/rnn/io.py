@@ -83,7 +83,9 @@ class BucketSentenceIter(DataIter):
         if not self.buckets:
             raise ArgumentError("no sentence fits a bucket; give buckets, or a smaller batch_size")
         if dropped := len(sentences) - sum(map(len, rows.values())):
-            logging.warning("%d sentences exceed the largest bucket and are left out", dropped)
+            logging.getLogger(__name__).warning(
+                "%d sentences exceed the largest bucket and are left out", dropped
+            )
         self.data = [np.array(rows[length], dtype) for length in self.buckets]
         self.default_bucket_key = self.buckets[-1]
         self.provide_data, self.provide_label = self._described(self.default_bucket_key)
