@@ -11,103 +11,145 @@ import struct
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
 from typing import Any, BinaryIO
 
 from gluonnx.base import ArgumentError, MXNetError
-from gluonnx.converters.files import FileError, naming, reading, shown, staged
+from gluonnx.converters.drafts import RECORD_MAGIC as _MAGIC
+from gluonnx.converters.files import check_start, opening, reading, shown, spooled, text_lines
+from gluonnx.converters.record_writer import newest, warn_of_unfinished
 
-_MAGIC = struct.pack("<I", 0xCED7230A)
 _LENGTH_BITS = 29
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 _AGAIN = "download or pack the file again"
 
-_writers: weakref.WeakValueDictionary[str, RecordWriter] = weakref.WeakValueDictionary()
+
+def _header(head: bytes, place: int, start: int) -> tuple[bool, int]:
+    """For the chunk at `place` of the record at `start`: whether more follow, and its length."""
+    if not _MAGIC.startswith(head[:4]):
+        if place == 0:
+            raise MXNetError("this is not a RecordIO file; give the path of a .rec file")
+        raise MXNetError(
+            f"no record starts at byte {place}: the file is damaged, or the index belongs "
+            f"to another; {_AGAIN}, with its index"
+        )
+    if len(head) < 8:
+        raise _truncated(place, place + len(head))
+    kind, length = divmod(int.from_bytes(head[4:], "little"), 1 << _LENGTH_BITS)
+    if kind not in ((_WHOLE, _FIRST) if place == start else (_MIDDLE, _LAST)):
+        raise MXNetError(f"the parts of the record at byte {start} are damaged; {_AGAIN}")
+    return kind in (_FIRST, _MIDDLE), length
+
+
+def _truncated(place: int, size: int) -> MXNetError:
+    return MXNetError(
+        f"the file is truncated: the record at byte {place} does not fit into its "
+        f"{size} bytes; {_AGAIN}"
+    )
+
+
+class RecordStream:
+    """Reads the records of a pipe as they arrive."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self._process, self.place, self._failed = path, os.getpid(), 0, False
+        with opening(path):
+            self._file = open(path, "rb")  # noqa: SIM115
+        self.close = weakref.finalize(self, self._file.close)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise _not_shared(self.path)
+
+    def read(self) -> bytes | None:
+        """The next record, or None at the end."""
+        if self._process != os.getpid():
+            raise _not_shared(self.path)
+        with opening(self.path):
+            if self._failed:
+                raise MXNetError("an earlier read failed in the middle of a record; open it again")
+            if not self._file.peek(1):
+                return None
+            parts, start, more, self._failed = [], self.place, True, True
+            while more:
+                more, length = _header(self._file.read(8), self.place, start)
+                parts.append(self._file.read(length))
+                if len(parts[-1]) < length:
+                    raise _truncated(self.place, self.place + 8 + len(parts[-1]))
+                self.place += 8 + length + len(self._file.read(-length % 4))
+            self._failed = False
+            return _MAGIC.join(parts)
+
+
+def _not_shared(path: str) -> ArgumentError:
+    return ArgumentError(
+        f"{shown(path)} is a pipe, whose reader cannot be copied to another process; "
+        "save the records to a file first"
+    )
 
 
 class RecordReader:
-    """Reads records by their place in the file. Threads can share it; each process reopens it."""
+    """Reads records by their place in the file. Threads and forked processes can share it.
+
+    A pipe is first copied to a temporary file.
+    """
 
     def __init__(self, path: str) -> None:
-        self.path, self._absolute = path, os.path.abspath(path)
-        if (writer := _writers.get(os.path.realpath(path))) is not None:
-            writer.publish()
-        if not os.path.isfile(path) or os.path.getsize(path):  # an empty file holds no records
-            with reading(path):
-                pass
-        self._open()
-
-    def _open(self) -> None:
-        try:
-            # Unbuffered, because closing an inherited buffer would move the parent's position.
-            self._file = open(self._absolute, "rb", buffering=0)  # noqa: SIM115
-        except OSError as error:
-            raise FileError(f"{shown(self.path)}: cannot be read: {error.strerror}") from None
-        self.close = weakref.finalize(self, self._file.close)
-        self._lock, self._process = threading.Lock(), os.getpid()
-        self.size = os.fstat(self._file.fileno()).st_size
+        self.path, self._absolute, self.is_copy = path, os.path.abspath(path), False
+        with opening(path):
+            self._source = os.path.abspath(newest(path))
+            self._file: BinaryIO = open(self._source, "rb", buffering=0)  # noqa: SIM115
+            if not self._file.seekable():
+                with self._file as pipe:
+                    self._file, self.is_copy = spooled(pipe), True
+            self.close = weakref.finalize(self, self._file.close)
+            self._lock = threading.Lock()
+            self.size = self._file.seek(0, os.SEEK_END)
+            if self.size:  # an empty file holds no records
+                check_start(self._bytes(0, min(self.size, 512)))
+        warn_of_unfinished(path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._absolute,)
+        if self.is_copy:
+            raise _not_shared(self.path)
+        return type(self), (self._source if os.path.exists(self._source) else self._absolute,)
 
     def _bytes(self, start: int, count: int) -> bytes:
-        if self._process != os.getpid():
-            self._open()
-        try:
+        if hasattr(os, "pread"):  # wherever processes fork, and so share the file's position
+            data = os.pread(self._file.fileno(), count, start)
+        else:
             with self._lock:
                 self._file.seek(start)
                 data = self._file.read(count)
-        except OSError as error:
-            raise FileError(f"cannot be read: {error.strerror}") from None
         if len(data) != count:
             raise MXNetError("the file was truncated while it was open; open it again")
         return data
 
-    def _chunk(self, place: int) -> tuple[int, int]:
-        """The kind and the length of the chunk at `place`."""
-        head = self._bytes(place, min(8, self.size - place))
-        if not _MAGIC.startswith(head[:4]):
-            if place == 0:
-                raise MXNetError("this is not a RecordIO file; give the path of a .rec file")
-            raise MXNetError(
-                f"no record starts at byte {place}: the file is damaged, or the index belongs "
-                f"to another; {_AGAIN}, with its index"
-            )
-        kind, length = divmod(int.from_bytes(head[4:], "little"), 1 << _LENGTH_BITS)
-        if place + 8 + length > self.size:
-            raise MXNetError(
-                f"the file is truncated: the record at byte {place} does not fit into its "
-                f"{self.size} bytes; {_AGAIN}"
-            )
-        return kind, length
-
     def _spans(self, start: int) -> tuple[list[tuple[int, int]], int]:
         """Where the parts of a record lie, and where the next record starts."""
         spans: list[tuple[int, int]] = []
-        place, kind = start, _FIRST
-        while kind in (_FIRST, _MIDDLE):
+        place, more = start, True
+        while more:
             if not 0 <= place < self.size:
                 raise MXNetError(
                     f"the record at byte {start} reaches outside the file's {self.size} bytes: "
                     f"it is truncated, or the index belongs to another; {_AGAIN}"
                 )
-            kind, length = self._chunk(place)
-            if kind not in ((_MIDDLE, _LAST) if spans else (_WHOLE, _FIRST)):
-                raise MXNetError(f"the parts of the record at byte {start} are damaged; {_AGAIN}")
+            more, length = _header(self._bytes(place, min(8, self.size - place)), place, start)
+            if place + 8 + length > self.size:
+                raise _truncated(place, self.size)
             spans.append((place + 8, length))
             place = min(place + 8 + length + -length % 4, self.size)
         return spans, place
 
     def read(self, start: int) -> tuple[bytes, int]:
         """The record at `start`, and the place of the next."""
-        with naming(self.path):
+        with opening(self.path):
             spans, end = self._spans(start)
             return _MAGIC.join(self._bytes(*span) for span in spans), end
 
     def places(self) -> list[int]:
         """Where each record starts."""
         starts = [0]
-        with naming(self.path):
+        with opening(self.path):
             while starts[-1] < self.size:
                 starts.append(self._spans(starts[-1])[1])
         return starts[:-1]
@@ -131,80 +173,21 @@ def _chunks(record: bytes) -> Iterator[bytes]:
     yield bytes(-len(record) % 4)
 
 
-_inherited: list[ExitStack] = []
-
-
-def _finish(files: list[BinaryIO], staging: ExitStack, process: int) -> None:
-    if process != os.getpid():
-        _inherited.append(staging)  # dropping it would delete the drafts of the parent process
-        return
-    with staging:
-        for file in files:
-            file.close()
-
-
-class RecordWriter:
-    """Writes drafts of a record file and of its index, which replace the files on `close`."""
-
-    def __init__(self, *paths: str) -> None:
-        self.path, self.size, self._process = paths[0], 0, os.getpid()
-        with ExitStack() as stack:
-            drafts = stack.enter_context(staged(*paths))
-            # Unbuffered, so that a forked process has nothing to write a second time.
-            self._files: list[BinaryIO] = [open(x, "wb", buffering=0) for x in drafts]  # noqa: SIM115
-            self._staging = stack.pop_all()
-        self.close = weakref.finalize(self, _finish, self._files, self._staging, self._process)
-        _writers[os.path.realpath(self.path)] = self
-
-    def _append(self, file: BinaryIO, data: bytes) -> None:
-        if self._process != os.getpid() or file.closed:
-            raise MXNetError(
-                f"{shown(self.path)}: this writer has failed or belongs to another process; "
-                "open a new one"
-            )
-        try:
-            rest = memoryview(data)
-            while rest:
-                rest = rest[file.write(rest) :]
-        except OSError as error:
-            self.discard()
-            raise FileError(
-                f"cannot write {shown(self.path)}: {error.strerror}; check that there is room"
-            ) from None
-
-    def write(self, record: bytes) -> None:
-        if len(record) >= 1 << _LENGTH_BITS:
-            raise ArgumentError(
-                f"a record must be under 512 MiB, not {len(record)} bytes; split it"
-            )
-        data = b"".join(_chunks(record))
-        self._append(self._files[0], data)
-        self.size += len(data)
-
-    def note(self, key: Any, place: int) -> None:
-        """Add a line to the index."""
-        self._append(self._files[1], f"{key}\t{place}\n".encode())
-
-    def publish(self) -> None:
-        """Put the drafts in place now, for a program that reads what it has not closed."""
-        if self._process == os.getpid():
-            self._staging.close()
-
-    def discard(self) -> None:
-        """Close, and leave the files as they were."""
-        with suppress(MXNetError), self._staging:
-            for file in self._files:
-                file.close()
-            raise MXNetError("discarded")
+def encode(record: bytes) -> bytes:
+    """The record as it stands in a file."""
+    if len(record) >= 1 << _LENGTH_BITS:
+        raise ArgumentError(f"a record must be under 512 MiB, not {len(record)} bytes; split it")
+    return b"".join(_chunks(record))
 
 
 def read_index(path: str, key_type: Callable[[str], Any] = int) -> list[tuple[Any, int]]:
     """The keys and the places in an index file."""
+    path = newest(path)
     if os.path.isfile(path) and not os.path.getsize(path):
         return []
     entries = []
     with reading(path) as file:
-        for number, line in enumerate(file, 1):
+        for number, line in text_lines(file):
             try:
                 if fields := line.decode("utf-8-sig").strip():
                     key, place = fields.split("\t")[:2]

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gluonnx.base import ArgumentError, MXNetError
-from gluonnx.converters.files import PathLike, shown
-from gluonnx.converters.records import RecordReader, RecordWriter, read_index
+from gluonnx.converters.files import PathLike, is_pipe, shown
+from gluonnx.converters.record_writer import RecordWriter
+from gluonnx.converters.records import RecordReader, RecordStream, encode, read_index
 from gluonnx.ir.types import Array
 
 __all__ = [
@@ -26,18 +27,21 @@ __all__ = [
 ]
 
 _HEADER = struct.Struct("<IfQQ")
+_STANDARD_STREAMS = {"stdin": "/dev/stdin", "stdout": "/dev/stdout"}
 
 
 class MXRecordIO:
     """Reads (`flag="r"`) or writes (`"w"`) records one after the other.
 
-    A reader can be pickled and used in forked processes. What is written replaces the file when
-    the writer is closed or dropped, and not at all if its `with` block fails.
+    A file's reader can be pickled and used in forked processes. An older file is replaced when the
+    writer is closed or dropped. If the writer's `with` block fails, nothing changes.
     """
+
+    _revisits = False  # whether records are read again, so that those of a pipe must be kept
 
     def __init__(self, uri: PathLike, flag: str) -> None:
         self.uri, self.flag = os.fspath(uri), flag
-        self._file: RecordReader | RecordWriter | None = None
+        self._file: RecordReader | RecordStream | RecordWriter | None = None
         self.open()
 
     @property
@@ -52,12 +56,27 @@ class MXRecordIO:
         """Start at the beginning of the file."""
         if self.flag not in ("r", "w"):
             raise ArgumentError(f"flag is {self.flag!r}, but must be 'r' or 'w'")
-        self.close()
         self._position = 0
-        self._file = self._new_writer() if self.writable else RecordReader(self.uri)
+        if isinstance(self._file, RecordReader) and self._file.is_copy:
+            return
+        if isinstance(self._file, RecordStream):
+            if not self._file.place:
+                return
+            if not os.path.exists(os.path.realpath(self._file.path)):  # a named one is fed anew
+                raise ArgumentError(
+                    f"{shown(self.uri)} is a pipe, which can be read only once; "
+                    "save the records to a file first"
+                )
+        self.close()
+        path = _STANDARD_STREAMS.get(self.uri, self.uri)
+        if self.writable:
+            self._file = self._new_writer(path)
+        else:
+            streams = is_pipe(path) and not self._revisits
+            self._file = RecordStream(path) if streams else RecordReader(path)
 
-    def _new_writer(self) -> RecordWriter:
-        return RecordWriter(self.uri)
+    def _new_writer(self, path: str) -> RecordWriter:
+        return RecordWriter(path)
 
     def close(self) -> None:
         file, self._file = self._file, None
@@ -91,10 +110,12 @@ class MXRecordIO:
         """Append one record."""
         if not isinstance(buf, bytes | bytearray | memoryview):
             raise ArgumentError(f"a record must be bytes, not {type(buf).__name__}")
-        self._opened(RecordWriter, "w").write(bytes(buf))
+        self._opened(RecordWriter, "w").write(encode(bytes(buf)))
 
     def read(self) -> bytes | None:
         """The next record, or None at the end."""
+        if isinstance(self._file, RecordStream):
+            return self._file.read()
         reader = self._opened(RecordReader, "r")
         if self._position == reader.size:
             return None
@@ -102,7 +123,13 @@ class MXRecordIO:
         return record
 
 
-class MXIndexedRecordIO(MXRecordIO):
+class Rewindable(MXRecordIO):
+    """A reader for several passes, even over a pipe."""
+
+    _revisits = True
+
+
+class MXIndexedRecordIO(Rewindable):
     """A record file with an index file, so that records can be read by key, also from threads.
 
     Attributes:
@@ -117,13 +144,16 @@ class MXIndexedRecordIO(MXRecordIO):
         super().__init__(uri, flag)
 
     def open(self) -> None:
+        same_pipe = isinstance(self._file, RecordReader) and is_pipe(self.idx_path)
         super().open()
+        if same_pipe:
+            return
         entries = [] if self.writable else read_index(self.idx_path, self.key_type)
         self.idx: dict[Any, int] = dict(entries)
         self.keys: list[Any] = [key for key, _ in entries]
 
-    def _new_writer(self) -> RecordWriter:
-        return RecordWriter(self.uri, self.idx_path)
+    def _new_writer(self, path: str) -> RecordWriter:
+        return RecordWriter(path, self.idx_path)
 
     def seek(self, idx: Any) -> None:
         """Make the record with this key the next one to be read."""

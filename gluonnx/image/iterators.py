@@ -112,7 +112,7 @@ class ImageIter(DataIter):
             self.imgrec = recordio.MXIndexedRecordIO(index, records, "r")
             return list(self.imgrec.keys)
         if records:
-            self.imgrec = recordio.MXRecordIO(records, "r")
+            self.imgrec = recordio.Rewindable(records, "r")
             return None
         if self.imglist is None:
             raise ArgumentError("give the images as path_imgrec, path_imglist or imglist")

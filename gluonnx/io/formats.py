@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from gluonnx.base import MXNetError
-from gluonnx.converters.files import FileError, PathLike, naming, reading
+from gluonnx.converters.files import FileError, PathLike, naming, reading, text_lines
 from gluonnx.ir.types import Array, DType
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ def read_mnist(images: PathLike, labels: PathLike) -> tuple[Array, Array]:
 def _parsed_lines(path: PathLike, parse: Callable[[str], T], form: str) -> Iterator[T]:
     for name in files_at(path):
         with reading(name) as file:
-            for number, line in enumerate(file, 1):
+            for number, line in text_lines(file):
                 try:
                     if text := line.decode("utf-8-sig").strip():
                         yield parse(text)
@@ -80,19 +80,22 @@ def _parsed_lines(path: PathLike, parse: Callable[[str], T], form: str) -> Itera
 
 
 def read_csv(path: PathLike, shape: tuple[int, ...], dtype: DType) -> Array:
-    """An array of `shape` from each line. An empty field is 0."""
+    """An array of `shape` from each line. An empty field is 0, but a line needs one number."""
     size = math.prod(shape)
 
     def number(field: str) -> float:
-        text = field.strip() or "0"
+        text = field.strip().strip('"') or "0"
         return int(text) if dtype.kind != "f" and text.lstrip("+-").isdigit() else float(text)
 
     def parse(line: str) -> Array:
         fields = line.split(",")
         if len(fields) == size + 1 and not fields[-1]:
             fields.pop()
+        if not line.strip(', \t"'):
+            raise ValueError("all its fields are empty")
         if len(fields) != size:
-            raise ValueError(f"it has {len(fields)} values")
+            other = "semicolons" if ";" in line else "tabs" if "\t" in line else None
+            raise ValueError(f"it has {other or f'{len(fields)} values'}")
         try:
             return np.array(fields, dtype)
         except ValueError:

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import logging
 import struct
 import tarfile
 from pathlib import Path
@@ -100,6 +101,9 @@ def mnist():
     [
         (csv, b"1,2\n3\n", "line 2: it has 1 values"),
         (csv, b"a,b\n1,2\n", "line 1.*2 numbers"),
+        (csv, b"1,2\r,\r", "line 2: all its fields are empty"),
+        (csv, b"1;2\n", "line 1: it has semicolons"),
+        (csv, "1,2\n".encode("utf-16"), "UTF-16; save it as UTF-8"),
         (libsvm, b"1 2:1\n", "column 2.*from 0 to 1"),
         (libsvm, b"1 -1:1\n", "column -1"),
         (mnist, DIGITS[:-1], "truncated"),
@@ -184,6 +188,36 @@ def test_parts_cover_the_records_once():
     write_records(mx)
     parts = (records(batch_size=1, num_parts=2, part_index=i) for i in range(2))
     assert [batch.index.item() for part in parts for batch in part] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_any_line_end_ends_a_line(end):
+    def save(*lines):
+        Path("x").write_bytes("".join(line + end for line in lines).encode("utf-8-sig"))
+
+    save("1,2", '"3","4"')
+    assert_close([value(batch.data[0]) for batch in csv()], [[[1, 2]], [[3, 4]]])
+    save("5 0:1 # a remark", "6 1:2")
+    assert_close([value(batch.data[0]) for batch in libsvm()], [[[1, 0]], [[0, 2]]])
+    save("0\t1\ta.png", "1\t2\tb.png")
+    listing = mx.image.ImageIter(1, (3, 1, 1), path_imglist="x").imglist
+    assert [name for _, name in listing.values()] == ["a.png", "b.png"]
+    mx.recordio.MXRecordIO("a.rec", "w").close()
+    save("0\t0", "1\t16")
+    assert mx.recordio.MXIndexedRecordIO("x", "a.rec", "r").idx == {0: 0, 1: 16}
+
+
+@pytest.mark.parametrize(
+    "make", [mnist, records, lambda: mx.rnn.BucketSentenceIter([[1], [1, 2, 3]], 1, [2])]
+)
+def test_making_an_iterator_leaves_the_root_logger_unconfigured(make, monkeypatch):
+    Path("x").write_bytes(DIGITS)
+    with mx.recordio.MXRecordIO("a.rec", "w") as writer:
+        writer.write(mx.recordio.pack((0, 1, 0, 0), encoded(picture())))
+    with monkeypatch.context() as patch:
+        patch.setattr(logging.root, "handlers", [])
+        make()
+        assert logging.root.handlers == []
 
 
 def test_a_misspelt_argument_is_named():

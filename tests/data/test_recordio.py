@@ -1,4 +1,4 @@
-"""Record files: damage, atomic writing, and sharing a reader."""
+"""Record files: damage, replacing, and sharing a reader."""
 
 import os
 import pickle
