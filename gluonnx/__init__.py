@@ -12,10 +12,10 @@ from typing import Any
 
 from gluonnx.attribute import AttrScope
 from gluonnx.base import VERSION as __version__
-from gluonnx.base import MXNetError
+from gluonnx.base import MXNetError, missing
 from gluonnx.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
 from gluonnx.exiting import report_failure_before_mpi
-from gluonnx.left_out import explain_imports, missing
+from gluonnx.left_out import explain_imports
 from gluonnx.util import (
     is_np_array,
     is_np_shape,

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from gluonnx.backends.buffer import Buffer
-from gluonnx.base import ArgumentError, MXNetError, NotTraceable, as_list
+from gluonnx.base import ArgumentError, MXNetError, NotTraceable, as_list, refusing
 from gluonnx.execution.tape import Gradients, TapeEntry, Value, recorded
 from gluonnx.ir.mode import mode, switched
-from gluonnx.left_out import refusing
 from gluonnx.ndarray import recording
 from gluonnx.ndarray.ndarray import NDArray
 

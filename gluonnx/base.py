@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import dis
+import inspect
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+
+from gluonnx.left_out import explanation
 
 __all__ = [
     "MXNetError",
@@ -81,6 +85,41 @@ def located(error: Exception, where: str) -> MXNetError:
     return IndexingError(message) if isinstance(error, IndexError) else ArgumentError(message)
 
 
+def missing(module: str, name: str) -> Exception:
+    """What a module's `__getattr__` raises for a name that it does not have."""
+    message = None if name.startswith("__") else explanation(f"{module}.{name}")
+    if message is None:
+        return AttributeError(f"module {module!r} has no attribute {name!r}")
+    return ImportError(message) if _asked_by_import() else LeftOutError(message)
+
+
+def _asked_by_import() -> bool:
+    """Whether this is `from x import y`, which would drop an `AttributeError` and its message."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("gluonnx"):
+        frame = frame.f_back
+    return frame is not None and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "IMPORT_FROM"
+
+
+def refusing(module: str) -> Callable[[str], NoReturn]:
+    """A `__getattr__` for a module that makes no attributes on demand."""
+
+    def refuse(name: str) -> NoReturn:
+        raise missing(module, name)
+
+    return refuse
+
+
+class LeftOutAttribute:
+    """In a class body, stands for a method or a property that is left out."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._dotted = f"{owner.__module__}.{owner.__name__}.{name}"
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        raise LeftOutError(explanation(self._dotted))
+
+
 def listed(names: Iterable[object], most: int = 8) -> str:
     """Names for a message: quoted, so that control characters stay text, and not too many."""
     shown = [f"{name!r:.120}" for name in names]
@@ -116,11 +155,4 @@ def as_list(obj: Any) -> Any:
 
 
 _as_list = as_list  # MXNet's name, which libraries import
-
-
-def __getattr__(name: str) -> Any:
-    if name == "__path__":  # every import of this module asks, that by `left_out` included
-        raise AttributeError(name)
-    from gluonnx.left_out import missing
-
-    raise missing(__name__, name)
+__getattr__ = refusing(__name__)

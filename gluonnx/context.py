@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextvars
 from typing import Any, ClassVar
 
-from gluonnx.base import ArgumentError, MXNetError
-from gluonnx.left_out import refusing
+from gluonnx.base import ArgumentError, MXNetError, refusing
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "num_gpus"]
 __getattr__ = refusing(__name__)

@@ -1,7 +1,6 @@
 """`mx.error`: another home of `MXNetError`."""
 
-from gluonnx.base import MXNetError
-from gluonnx.left_out import refusing
+from gluonnx.base import MXNetError, refusing
 
 __all__ = ["MXNetError"]
 __getattr__ = refusing(__name__)

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gluonnx import left_out
 from gluonnx.backends.buffer import Buffer
-from gluonnx.base import ArgumentError, MXNetError, ShapeError, as_list, listed
+from gluonnx.base import ArgumentError, LeftOutAttribute, MXNetError, ShapeError, as_list, listed
 from gluonnx.context import Context, usable_context
 from gluonnx.execution.graph import CompiledGraph
 from gluonnx.execution.monitor import Layers
@@ -224,7 +223,7 @@ class Executor:
         size = sum(int(x.size) * x.dtype.itemsize for x in kept if is_static(x.shape))
         return f"{self._symbol.debug_str()}Total {size >> 20} MB allocated\n"
 
-    get_optimized_symbol = left_out.Attribute()
+    get_optimized_symbol = LeftOutAttribute()
 
 
 def _head(run: ForwardPass, position: int, given: NDArray | None) -> Buffer | None:

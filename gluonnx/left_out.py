@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-import dis
 import fnmatch
-import inspect
 import os
 import sys
-from collections.abc import Callable
-from typing import Any, NoReturn
-
-from gluonnx.base import LeftOutError
 
 _PACKAGE = "gluonnx."
 _NO_C_LIBRARY = "there is no C library; use the Python interface, or DLPack to share memory"
@@ -75,41 +69,6 @@ def explanation(dotted: str) -> str | None:
         if any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns.split()):
             return f"MXNet's {path} is left out of gluonnx; {advice}"
     return None
-
-
-def missing(module: str, name: str) -> Exception:
-    """What a module's `__getattr__` raises for a name that it does not have."""
-    message = None if name.startswith("__") else explanation(f"{module}.{name}")
-    if message is None:
-        return AttributeError(f"module {module!r} has no attribute {name!r}")
-    return ImportError(message) if _asked_by_import() else LeftOutError(message)
-
-
-def _asked_by_import() -> bool:
-    """Whether this is `from x import y`, which would drop an `AttributeError` and its message."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("gluonnx"):
-        frame = frame.f_back
-    return frame is not None and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "IMPORT_FROM"
-
-
-def refusing(module: str) -> Callable[[str], NoReturn]:
-    """A `__getattr__` for a module that makes no attributes on demand."""
-
-    def refuse(name: str) -> NoReturn:
-        raise missing(module, name)
-
-    return refuse
-
-
-class Attribute:
-    """In a class body, stands for a method or a property that is left out."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._dotted = f"{owner.__module__}.{owner.__name__}.{name}"
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        raise LeftOutError(explanation(self._dotted))
 
 
 class _Finder:

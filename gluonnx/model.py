@@ -6,9 +6,10 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from gluonnx import upward
+from gluonnx.base import missing
 from gluonnx.converters.files import PathLike, naming, staged
 from gluonnx.converters.params import by_variable
-from gluonnx.left_out import missing
 from gluonnx.ndarray import utils
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.symbol import compose
@@ -84,6 +85,4 @@ def load_checkpoint(prefix: PathLike, epoch: int) -> tuple[Symbol, Params, Param
 def __getattr__(name: str) -> Any:
     if name != "FeedForward":
         raise missing(__name__, name)
-    from gluonnx.module.feed_forward import FeedForward  # which imports this module
-
-    return FeedForward
+    return upward.find(name)

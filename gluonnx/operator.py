@@ -11,11 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gluonnx.base import ArgumentError, MXNetError
+from gluonnx.base import ArgumentError, MXNetError, refusing
 from gluonnx.context import Context, current_context
 from gluonnx.ir.mode import mode, switched
 from gluonnx.ir.types import DTYPES, Array, Type, as_dtype
-from gluonnx.left_out import refusing
 from gluonnx.ndarray.ndarray import NDArray, array_class
 from gluonnx.ops import custom
 from gluonnx.ops.dtypes import Known

@@ -8,7 +8,7 @@ from tests.support import ROOT
 
 # Modules that are not listed belong to MXNet's public surface, the last layer but one.
 LAYERS = [
-    {"base", "exiting", "ir", "left_out"},
+    {"base", "exiting", "ir", "left_out", "upward"},
     {"primitives"},
     {"ops"},
     {"transforms"},

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 
+from gluonnx.base import refusing
 from gluonnx.contrib import amp, autograd, io, onnx
-from gluonnx.left_out import explain_imports, refusing
+from gluonnx.left_out import explain_imports
 from gluonnx.ndarray import contrib as nd
 from gluonnx.ndarray import contrib as ndarray
 from gluonnx.symbol import contrib as sym

@@ -11,8 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from gluonnx.base import ArgumentError
-from gluonnx.left_out import missing
+from gluonnx.base import ArgumentError, missing
 from gluonnx.ops.registry import Operator, operators
 
 # `call("sum", x, axis=1)` applies an operator, with arguments as users pass them.

@@ -5,12 +5,12 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from gluonnx.base import missing
 from gluonnx.gluon import block, parameter
 from gluonnx.gluon.block import Block, HybridBlock, SymbolBlock
 from gluonnx.gluon.parameter import Constant, DeferredInitializationError, Parameter, tensor_types
 from gluonnx.gluon.parameter_dict import ParameterDict
 from gluonnx.gluon.watching import capture
-from gluonnx.left_out import missing
 
 # These load on first use.
 _SUBMODULES = ("contrib", "data", "loss", "model_zoo", "nn", "rnn", "trainer", "utils")

@@ -1,8 +1,8 @@
 """`mx.io`: iterators over batches, as `mx.mod` takes them."""
 
+from gluonnx.base import refusing
 from gluonnx.io import io
 from gluonnx.io.io import *  # noqa: F403
-from gluonnx.left_out import refusing
 
 __all__ = ["io"]
 __all__ += io.__all__

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from gluonnx.base import ArgumentError, UnsupportedError
+from gluonnx.base import ArgumentError, UnsupportedError, refusing
 from gluonnx.kvstore import kvstore
 from gluonnx.kvstore.base import KVStoreBase
 from gluonnx.kvstore.mpi import MPIStore
 from gluonnx.kvstore.store import KVStore
-from gluonnx.left_out import refusing
 
 __all__ = ["KVStore", "KVStoreBase", "create", "kvstore"]
 __getattr__ = refusing(__name__)

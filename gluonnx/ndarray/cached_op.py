@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from gluonnx import left_out
-from gluonnx.base import ArgumentError, listed
+from gluonnx.base import ArgumentError, LeftOutAttribute, listed
 from gluonnx.execution.graph import CompiledGraph
 from gluonnx.ndarray.invoke import deliver
 from gluonnx.ndarray.ndarray import NDArray
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 class CachedOp:
     """Runs a symbol as one operator, which autograd records. `flags` tune MXNet's memory only."""
 
-    handle = left_out.Attribute()
+    handle = LeftOutAttribute()
 
     def __init__(self, sym: Symbol, flags: Iterable[tuple[str, Any]] = ()) -> None:
         self._names = sym.list_inputs()

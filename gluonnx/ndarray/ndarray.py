@@ -9,10 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from gluonnx import left_out
 from gluonnx import primitives as prim
 from gluonnx.backends.buffer import Buffer, Exposure, Write
-from gluonnx.base import ArgumentError, IndexingError, MXNetError, NotTraceable, ShapeError
+from gluonnx.base import (
+    ArgumentError,
+    IndexingError,
+    LeftOutAttribute,
+    MXNetError,
+    NotTraceable,
+    ShapeError,
+    missing,
+)
 from gluonnx.context import Context, usable_context
 from gluonnx.converters.params import parse_array
 from gluonnx.execution.tape import TapeEntry, Value, recorded
@@ -238,7 +245,7 @@ class NDArray(Methods):
 
     stype = "default"
     writable = True
-    handle = left_out.Attribute()
+    handle = LeftOutAttribute()
 
     def _stored_as(self, stype: str | None) -> Any:
         """Give a storage type to an array that has just been made."""
@@ -484,5 +491,5 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
 def __getattr__(name: str) -> Any:
     """MXNet had `zeros`, `concatenate` and others here as well as in `mx.nd`."""
     if name.startswith("_"):
-        raise left_out.missing(__name__, name)
+        raise missing(__name__, name)
     return getattr(sys.modules[__package__], name)

@@ -1,6 +1,6 @@
 """`mx.np`: arrays and functions with numpy's conventions, autograd, and float32 by default."""
 
-from gluonnx.left_out import refusing
+from gluonnx.base import refusing
 from gluonnx.numpy import (
     _internal,
     constants,

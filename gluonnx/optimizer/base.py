@@ -8,8 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from gluonnx import left_out
-from gluonnx.base import ArgumentError, MXNetError, UnsupportedError, listed
+from gluonnx.base import ArgumentError, LeftOutAttribute, MXNetError, UnsupportedError, listed
 from gluonnx.ir.mode import mode
 from gluonnx.ndarray.ndarray import NDArray
 
@@ -140,7 +139,7 @@ class Optimizer:
             raise TrainingError("lr_scheduler sets the learning rate; change or remove that")
         self.lr = lr
 
-    set_lr_scale = left_out.Attribute()
+    set_lr_scale = LeftOutAttribute()
 
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
         """Set factors on the learning rate, by index or by name, in place of those set before."""

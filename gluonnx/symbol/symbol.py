@@ -10,8 +10,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from gluonnx import left_out
-from gluonnx.base import ArgumentError, IndexingError, UnsupportedError, listed
+from gluonnx.base import (
+    ArgumentError,
+    IndexingError,
+    LeftOutAttribute,
+    UnsupportedError,
+    listed,
+    missing,
+)
 from gluonnx.context import Context
 from gluonnx.converters.files import PathLike
 from gluonnx.converters.symbol_json import to_json, write_graph
@@ -37,7 +43,7 @@ Inferred = tuple[Any, Any, Any]  # lists for the arguments, the outputs and the 
 class Symbol(ArrayLike):
     """A computation that is yet to run. Start from `mx.sym.var`, or from `mx.sym.load`."""
 
-    handle = left_out.Attribute()
+    handle = LeftOutAttribute()
 
     def __init__(self, outputs: Iterable[Entry]) -> None:
         self._graph = Graph(outputs)
@@ -385,5 +391,5 @@ def _shown_attrs(node: Node) -> dict[str, str]:
 def __getattr__(name: str) -> Any:
     """MXNet had `var`, `zeros` and others here as well as in `mx.sym`."""
     if name.startswith("_"):
-        raise left_out.missing(__name__, name)
+        raise missing(__name__, name)
     return getattr(sys.modules[__package__], name)

@@ -18,8 +18,8 @@ import numpy.random as rnd
 import numpy.testing as npt
 
 import gluonnx as mx
+from gluonnx.base import refusing
 from gluonnx.context import Context, current_context
-from gluonnx.left_out import refusing
 from gluonnx.ndarray.ndarray import array
 from gluonnx.runtime import Features
 from gluonnx.symbol.symbol import Symbol

@@ -1,6 +1,6 @@
 """The flag by which libraries ask whether automatic mixed precision is on. It never is."""
 
-from gluonnx.left_out import refusing
+from gluonnx.base import refusing
 
 __all__: list[str] = []
 __getattr__ = refusing(__name__)

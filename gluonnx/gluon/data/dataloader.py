@@ -13,13 +13,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from gluonnx.base import ArgumentError, MXNetError, ShapeError
+from gluonnx.base import ArgumentError, MXNetError, ShapeError, refusing
 from gluonnx.context import Context, cpu_pinned, current_context
 from gluonnx.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 from gluonnx.gluon.data.workers import ProcessPool
 from gluonnx.ir.mode import mode
 from gluonnx.ir.types import as_dtype
-from gluonnx.left_out import refusing
 from gluonnx.ndarray.ndarray import NDArray, array_class
 
 __all__ = ["DataLoader", "default_batchify_fn", "default_mp_batchify_fn"]
