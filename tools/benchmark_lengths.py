@@ -71,7 +71,9 @@ def calls(on: Engine, inputs: dict[str, Any]) -> Iterator[tuple[float, float]]:
             places = np.arange(past, past + length)[None]
             given = {"input_ids": places * 37 + 101, "position_ids": places}
             given |= {"attention_mask": np.ones((1, past + length), np.int64)}
-            arrays = [cache[k] if k in cache else on.array(given.get(k, 0 * places)) for k in inputs]
+            arrays = [
+                cache[k] if k in cache else on.array(given.get(k, 0 * places)) for k in inputs
+            ]
             start = time.perf_counter()
             first, *others = on.run(arrays)
             yield time.perf_counter() - start, float(first.max())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ def read_model(path: PathLike, check: bool = True) -> OnnxModel:
     with reading(path) as file:
         proto = _parse(file.read())
         arrays = _take_arrays(proto, Path(path))
-        proto = _inlined(proto)
+        proto = _inlined(copy.deepcopy(proto))  # a message keeps the memory of all it has held
         graph = proto.graph
         inputs = [port_of(each) for each in graph.input if each.name not in arrays]
         nodes = _in_running_order(graph)
@@ -119,8 +120,7 @@ def _take_arrays(proto: onnx.ModelProto, path: Path) -> dict[str, Array]:
     """Turn the initializers into inputs, so that the message stays far below protobuf's 2 GiB."""
     graph, arrays, others = proto.graph, {}, []
     for tensor in graph.initializer:
-        own = onnx.TensorProto()
-        own.CopyFrom(tensor)
+        own = copy.deepcopy(tensor) if tensor.external_data else tensor
         load_external(own, path)
         if own.data_type in protos.ELEMENT_TYPES:
             arrays[own.name] = protos.to_array(own)

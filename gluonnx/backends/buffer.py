@@ -40,6 +40,8 @@ class Exposure(enum.IntEnum):
 class Buffer:
     """Arrays, the tape and executables all hold these. Values cross over when they are needed.
 
+    Several may share a read-only numpy array, which a write then replaces with a copy.
+
     Attributes:
         version: changes after each write, and is never that of another buffer.
     """
@@ -112,8 +114,10 @@ class Buffer:
             if self._snapshot() is not None:
                 self._host = self.host.copy() if keep else None
             self._snapshot = None
-        if self._host is None and not keep:
-            self._host = np.empty(self.shape, self.dtype)
+        if self._host is None or not self._host.flags.writeable:
+            self._host = (
+                np.require(self.host, None, "W") if keep else np.empty(self.shape, self.dtype)
+            )
         return Write(self, self.host)
 
     def assign(self, result: Buffer) -> None:

@@ -10,6 +10,7 @@ from onnxruntime import InferenceSession, SessionOptions
 from gluonnx.backends.backend import Backend, Pass, Stage
 from gluonnx.backends.buffer import Buffer
 from gluonnx.backends.session import CPU_PROVIDER, Session, open_session
+from gluonnx.backends.transposes import without_transposed_constants
 from gluonnx.base import MXNetError
 from gluonnx.ir.dims import Size
 from gluonnx.primitives.program import Program
@@ -28,7 +29,7 @@ class Provider(Backend):
 
     def late_passes(self) -> Sequence[Pass]:
         safeguards = functools.partial(for_session, on_cpu=self.name == CPU_PROVIDER)
-        return [safeguards, functools.partial(legalize, exact=True)]
+        return [without_transposed_constants, safeguards, functools.partial(legalize, exact=True)]
 
     def supports(self, step: Step) -> bool:
         """Random draws stay with numpy, so that a seed gives the same values on every backend."""

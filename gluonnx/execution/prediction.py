@@ -15,7 +15,7 @@ from operator import attrgetter
 from gluonnx.backends.backend import Backend, rewritten
 from gluonnx.backends.buffer import Buffer, Exposure, types_of
 from gluonnx.backends.executable import Executable, compile
-from gluonnx.execution.cache import Lock, clock
+from gluonnx.execution.cache import MOST_EXACT, Lock, clock
 from gluonnx.ir.guards import Guards
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import constant
@@ -54,12 +54,14 @@ class Predictor:
         self._frozen: tuple[list[Hashable], Executable] | None = None
         self._fed: Executable | None = None
         self._versions = [*map(_version_of, buffers[count:])]
-        self._wait, self._patience, self._used = 0, _FIRST_PATIENCE, next(clock)
+        self._wait, self._patience = 0, _FIRST_PATIENCE
+        self._calls, self._used = 0, next(clock)
         self._lock = Lock()
         self._prepare(buffers)
 
     def __call__(self, buffers: Sequence[Buffer]) -> list[Buffer]:
         frozen, count, self._used = self._frozen, self._count, next(clock)
+        self._calls += 1
         if frozen is not None and frozen[0] == [*map(_version_of, buffers[count:])]:
             return frozen[1](buffers[:count])
         del frozen  # it may have to make room
@@ -94,13 +96,17 @@ class Predictor:
         self._wait = self._patience
 
     def _make_room(self, weights: Sequence[Buffer]) -> None:
-        """Thaw the least recently used of those that hold the same weights, in any graph."""
+        """Thaw the least recently used of those that hold the same weights, in any graph.
+
+        If there is room for only a few copies, none is kept for the sake of a single call.
+        """
         if weights:
             known = _copiers.setdefault(max(weights, key=_bytes), [])
             others = [x for ref in known if (x := ref()) and x._frozen]
             known[:] = map(weakref.ref, [*others, self])
             rivals = sorted((x for x in others if x._size == self._size), key=attrgetter("_used"))
-            for rival in rivals[::-1][self.most_copies - 1 :]:
+            worthy = [x for x in rivals if x._calls > 1 or self.most_copies >= MOST_EXACT]
+            for rival in {*rivals} - {*worthy[::-1][: self.most_copies - 1]}:
                 rival._thaw()
 
     def _compile(self, buffers: Sequence[Buffer], fed: int) -> Executable:

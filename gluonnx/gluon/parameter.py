@@ -204,7 +204,8 @@ class Parameter:
     def _place(self, values: Array, contexts: Sequence[Context]) -> None:
         dtype = as_dtype(self.dtype)
         cls = array_class() if self._data is None else type(self._data[0])
-        self._data = [cls._wrap(np.array(values, dtype, order="C"), ctx) for ctx in contexts]
+        placed = np.array if values.flags.writeable else np.asarray  # a write will copy those
+        self._data = [cls._wrap(placed(values, dtype, order="C"), ctx) for ctx in contexts]
         self._deferred_init = ()
         self._attach_grads()
 

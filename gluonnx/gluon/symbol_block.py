@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gluonnx.base import ArgumentError, UnsupportedError, as_list, listed
+from gluonnx.context import cpu
 from gluonnx.converters.files import PathLike, naming
 from gluonnx.gluon.hybrid_block import HybridBlock
 from gluonnx.gluon.parameter import Contexts
@@ -17,7 +18,7 @@ from gluonnx.ir.dims import substitute
 from gluonnx.ir.graph import Entry, Graph, Node
 from gluonnx.ir.mode import mode
 from gluonnx.ir.types import FLOAT16, FLOAT32, Array, as_dtype
-from gluonnx.ndarray.ndarray import NDArray, array
+from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.nodes import (
     TRACED_SHAPE,
     auxiliary_variables,
@@ -168,7 +169,7 @@ class SymbolBlock(HybridBlock):
         for name, parameter in block._params.items():
             if parameter.lr_mult == 0 == parameter.wd_mult:
                 parameter.grad_req = "null"
-            parameter._load_init(array(values[name], dtype=values[name].dtype), ctx)
+            parameter._load_init(NDArray._wrap(values[name], cpu()), ctx)
         return block
 
     def __repr__(self) -> str:

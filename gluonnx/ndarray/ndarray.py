@@ -184,7 +184,7 @@ class NDArray(Methods):
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Give the array a gradient buffer, and cut it off from how it was computed."""
-        grad = self._wrap(np.zeros_like(self._data), self._ctx)
+        grad = self._wrap(np.zeros(self.shape, self._buffer.dtype), self._ctx)
         self._mark(grad._stored_as(stype or self.stype), grad_req)
 
     def _mark(self, grad: NDArray, grad_req: str) -> None:
