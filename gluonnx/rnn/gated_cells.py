@@ -6,9 +6,11 @@ Node names are MXNet's, since programs pick outputs by them.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from gluonnx import symbol as sym
+from gluonnx.frontend.lstm import lstm_step
 from gluonnx.initializer import GATES, LSTMBias
 from gluonnx.rnn.base_cell import BaseRNNCell, Result, RNNParams
 from gluonnx.symbol.symbol import Symbol
@@ -48,9 +50,15 @@ class Projecting(BaseRNNCell):
             self._projection("h2h", hidden, self._hW, self._hB, name=f"{stem}{joint}h2h"),
         )
 
+    @property
+    def _axis(self) -> dict[str, Any]:
+        """The attribute that splits the gates, if it is not the default."""
+        return {} if self._channel_axis == 1 else {"axis": self._channel_axis}
+
     def _gates(self, stacked: Symbol, name: str) -> list[Symbol]:
-        axis = {} if self._channel_axis == 1 else {"axis": self._channel_axis}
-        return list(sym.SliceChannel(stacked, num_outputs=len(self._gate_names), name=name, **axis))
+        return list(
+            sym.SliceChannel(stacked, num_outputs=len(self._gate_names), name=name, **self._axis)
+        )
 
 
 class Elman(Projecting):
@@ -67,15 +75,11 @@ class LongShortTerm(Projecting):
 
     def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Result:
         stem, from_input, from_state = self._begin_step(inputs, states[0])
-        admit, keep, candidate, show = (
-            self._get_activation(
-                x, self._activation if gate == "c" else "sigmoid", name=stem + gate
-            )
-            for gate, x in zip("ifco", self._gates(from_input + from_state, f"{stem}slice"))
+        gate, activate = (
+            partial(self._get_activation, activation=each) for each in ("sigmoid", self._activation)
         )
-        memory = sym.elemwise_add(keep * states[1], admit * candidate, name=f"{stem}state")
-        shown = self._get_activation(memory, self._activation)
-        hidden = sym.elemwise_mul(show, shown, name=f"{stem}out")
+        options = {"stem": stem, "gate": gate, "activate": activate, **self._axis}
+        hidden, memory = lstm_step(sym, from_input + from_state, states[1], **options)
         return hidden, [hidden, memory]
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
+from gluonnx.frontend.lstm import lstm_step
 from gluonnx.gluon.parameter import Parameter
 from gluonnx.gluon.parameter_dict import ParameterDict
 from gluonnx.gluon.rnn.base_cell import HybridRecurrentCell, StateInfo, Step
@@ -141,24 +143,22 @@ class LSTMCell(WeightedCell):
         i2h = self._affine(F, "i2h", inputs, i2h_weight, i2h_bias)
         h2h = self._affine(F, "h2h", states[0], h2h_weight, h2h_bias)
         total = F.elemwise_add(i2h, h2h, name=named("plus0"))
-        parts = F.SliceChannel(total, num_outputs=4, name=named("slice"))
-        admit, retain, candidate, show = (
-            self._get_activation(
-                F,
-                part,
-                self._activation if gate == "c" else self._recurrent_activation,
-                name=named(gate),
-            )
-            for gate, part in zip(self._gate_names, parts)
+        gate, activate = (
+            partial(self._get_activation, F, activation=each)
+            for each in (self._recurrent_activation, self._activation)
         )
-        kept = F.elemwise_mul(retain, states[1], name=named("mul0"))
-        added = F.elemwise_mul(admit, candidate, name=named("mul1"))
-        memory = F.elemwise_add(kept, added, name=named("state"))
-        if isinstance(self._activation, str):
-            squashed = F.Activation(memory, act_type=self._activation, name=named("activation0"))
-        else:
-            squashed = self._get_activation(F, memory, self._activation, name=named("activation0"))
-        hidden = F.elemwise_mul(show, squashed, name=named("out"))
+        by_name = partial(F.Activation, act_type=self._activation)
+        squash = by_name if isinstance(self._activation, str) else activate
+        hidden, memory = lstm_step(
+            F,
+            total,
+            states[1],
+            stem=named(""),
+            gate=gate,
+            activate=activate,
+            squash=partial(squash, name=named("activation0")),
+            products=("mul0", "mul1"),
+        )
         return hidden, [hidden, memory]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gluonnx.base import ArgumentError
-from gluonnx.gluon.contrib.rnn.rnn_cell import lstm_step
+from gluonnx.frontend.lstm import lstm_step
 from gluonnx.gluon.nn.windows import PerAxis, check_layout, sizes, weight_shape
 from gluonnx.gluon.parameter_dict import ParameterDict
 from gluonnx.gluon.rnn.base_cell import StateInfo, Step
@@ -146,7 +146,9 @@ class _ConvLSTMCell(_BaseConvRNNCell):
         return super().state_info(batch_size) + super().state_info(batch_size)
 
     def _next_states(self, F: Any, i2h: Any, h2h: Any, states: Any, activate: Any) -> list[Any]:
-        return [*lstm_step(self, F, i2h + h2h, states[1], activate, "out", axis=self._channel_axis)]
+        gate, stem = functools.partial(F.Activation, act_type="sigmoid"), self._named("")
+        options = {"stem": stem, "gate": gate, "activate": activate, "axis": self._channel_axis}
+        return [*lstm_step(F, i2h + h2h, states[1], **options)]
 
 
 class _ConvGRUCell(_BaseConvRNNCell):

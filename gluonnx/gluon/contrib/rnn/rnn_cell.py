@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from gluonnx.frontend.lstm import lstm_step
 from gluonnx.gluon.parameter import Parameter
 from gluonnx.gluon.parameter_dict import ParameterDict
 from gluonnx.gluon.rnn.base_cell import RecurrentCell, StateInfo, Step
@@ -86,20 +87,6 @@ def _dropped_over_time(F: Any, sequence: Any, rate: float, axis: int) -> Any:
     return F.Dropout(sequence, p=rate, axes=(axis,)) if rate else sequence
 
 
-def lstm_step(
-    cell: WeightedCell, F: Any, total: Any, memory: Any, activate: Any, name: str, **split: Any
-) -> tuple[Any, Any]:
-    """The output, called `name`, and the new memory, from the sum of a cell's two affine maps."""
-    named, sigmoid = cell._named, functools.partial(F.Activation, act_type="sigmoid")
-    parts = F.SliceChannel(total, num_outputs=4, name=named("slice"), **split)
-    admit, retain, candidate, show = (
-        (activate if gate == "c" else sigmoid)(part, name=named(gate))
-        for gate, part in zip(cell._gate_names, parts)
-    )
-    memory = F.elemwise_add(retain * memory, admit * candidate, name=named("state"))
-    return F.elemwise_mul(show, activate(memory), name=named(name)), memory
-
-
 class LSTMPCell(WeightedCell):
     """An `LSTMCell` whose output, which is also its first state, is projected to a smaller size."""
 
@@ -148,8 +135,10 @@ class LSTMPCell(WeightedCell):
     ) -> Step:
         i2h = self._affine(F, "i2h", inputs, i2h_weight, i2h_bias)
         h2h = self._affine(F, "h2h", states[0], h2h_weight, h2h_bias)
-        tanh = functools.partial(F.Activation, act_type="tanh")
-        hidden, memory = lstm_step(self, F, i2h + h2h, states[1], tanh, "hidden")
+        gate, tanh = (functools.partial(F.Activation, act_type=x) for x in ("sigmoid", "tanh"))
+        hidden, memory = lstm_step(
+            F, i2h + h2h, states[1], stem=self._named(""), gate=gate, activate=tanh, output="hidden"
+        )
         options = {"num_hidden": self._projection_size, "no_bias": True}
         output = F.FullyConnected(hidden, h2r_weight, name=self._named("out"), **options)
         return output, [output, memory]
