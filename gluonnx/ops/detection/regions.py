@@ -46,6 +46,8 @@ class Regions(NamedTuple):
         batch = expect_axes(data, "data", "batch", "channels", "y", "x")[0]
         expect_axes(rois, "rois", "regions", columns)
         features, rois = in_working_dtype(data, prim.stop_gradient(rois))
+        if 0 in (batch, *features.shape[2:]):  # onnxruntime would read outside an empty map
+            features = prim.pad(features, {a: (0, 1) for a in (0, 2, 3) if features.shape[a] == 0})
         images, geometry = prim.split(rois, (1, columns - 1), 1)
         sane = prim.reduce_sum(prim.absolute(geometry), [1], True) < _FARTHEST
         real = (images > -1) & (images < batch) & sane

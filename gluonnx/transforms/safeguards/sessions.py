@@ -77,6 +77,10 @@ def _zeros_for_an_empty_map(pool: Primitive, *inputs: Tensor, **attrs: Any) -> S
     return branch(has_pixels, pooled, lambda given: [*map(prim.zeros_like, pooled(given))], inputs)
 
 
+def _may_turn_out_empty(x: Tensor) -> bool:
+    return any(bounds(size)[0] < 1 for size in x.shape)
+
+
 def _rewrite_for(step: Step, on_cpu: bool) -> Rewrite | None:
     primitive = step.primitive
     if primitive in (prim.arg_max, prim.arg_min):
@@ -87,10 +91,7 @@ def _rewrite_for(step: Step, on_cpu: bool) -> Rewrite | None:
         return _fused_if_finite
     if primitive is prim.reduce_prod.primitive and may_be_large(step):
         return None if is_fixed_product(step) else _on_numpy
-    if (
-        primitive in (roi_align, max_roi_pool)
-        and min(bounds(n)[0] for n in step.inputs[0].shape) < 1
-    ):
+    if primitive in (roi_align, max_roi_pool) and _may_turn_out_empty(step.inputs[0]):
         return _on_numpy if depends_on_data(step.results[0].shape) else _zeros_for_an_empty_map
     return None
 

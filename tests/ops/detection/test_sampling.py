@@ -92,3 +92,24 @@ def test_gradients_match_finite_differences(build, executor):
         after, before = (run(symbol, **arrays | {name: arrays[name] + x}) for x in (step, -step))
         slope = (grads[name].asnumpy() * step).sum()
         assert slope == pytest.approx(((after - before) * head).sum() / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", POOLINGS)
+def test_an_empty_map_pools_to_zeros(name, prepare):
+    function, columns, attrs = POOLINGS[name]
+
+    def pooled(F, x, rois):
+        return getattr(F if name == "max" else F.contrib, function.__name__)(
+            x[:, :, 3:], rois, **attrs
+        )
+
+    net, rois = (
+        prepare(mx.gluon.nn.HybridLambda(pooled)),
+        mx.nd.array([[0, 1, 1, 6, 7, 0][:columns]]),
+    )
+    for height in (*range(4, 10), 3):  # the last goes to a program with a dynamic height
+        y = net(x := mx.nd.ones((1, 4, height, 5)), rois)
+    assert y.size
+    assert not y.asnumpy().any()
+    (got,) = run_onnx(net.export_onnx("net.onnx", x, rois), data0=x.asnumpy(), data1=rois.asnumpy())
+    assert_close(got, y)
