@@ -30,7 +30,7 @@ def _products(step: Step, sizes: list[int]) -> float:
     if name in ("Gemm", "MatMul"):
         inner = step.inputs[0].shape[0 if step.attrs.get("transA") else -1]
         return sizes[-1] * int(inner)
-    if name in ("Conv", "PackedConv", "ConvTranspose"):
+    if name in ("Conv", "NchwcConv", "ConvTranspose"):
         return sizes[0 if name == "ConvTranspose" else -1] * int(product(step.inputs[1].shape[1:]))
     if name in ("LSTM", "GRU", "RNN"):
         return int(product(step.inputs[0].shape[:2])) * (sizes[1] + sizes[2])

@@ -6,7 +6,7 @@ import pytest
 
 import gluonnx as mx
 from gluonnx import primitives as prim
-from gluonnx.backends.cpu.blocks import lane_count
+from gluonnx.backends.cpu.blocks import nchwc_block_size
 from gluonnx.gluon import nn
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.normalization import batch_normalization, normalize_batch
@@ -15,9 +15,8 @@ from gluonnx.primitives.program import Program
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms import tuning
 from gluonnx.transforms.legalize import legalize
-from gluonnx.transforms.tuning import costs, layout, unfolded, winograd
-from gluonnx.transforms.tuning.slopes import with_cheap_slopes
-from gluonnx.transforms.tuning.strips import Strips
+from gluonnx.transforms.tuning import costs, im2col, layout, winograd
+from gluonnx.transforms.tuning.masks import with_mask_gradients
 from gluonnx.transforms.tuning.winograd import Tiling
 from tests.support import assert_close, rand
 from tests.transforms.programs import SAME, arrays_of, names, run, traced
@@ -79,9 +78,9 @@ def test_a_large_batch_goes_through_in_runs(monkeypatch):
         ((7, 6), 4, Window.of((3, 2), (2, 3), (1, 0, 2, 1))),
     ],
 )
-def test_unfolded(sizes, filters, window):
+def test_im2col(sizes, filters, window):
     arrays = arrays_of((2, 3, *sizes), (filters, 3, *window.kernel_shape))
-    tuned = traced(lambda *x: channels_last(unfolded.convolve, *x, window=window), arrays)
+    tuned = traced(lambda *x: channels_last(im2col.convolve, *x, window=window), arrays)
     assert_same(tuned, lambda *x: conv(*x, window=window), arrays, 2)
 
 
@@ -97,7 +96,7 @@ def test_depthwise_convolution_of_a_small_image(window):
 
 
 def back_and_forth(x):
-    """Starts a channels-last stretch."""
+    """Starts a run of channels-last steps."""
     return prim.move_axis(prim.neg(prim.move_axis(x, 1, 3)), 3, 1)
 
 
@@ -119,7 +118,7 @@ def test_layers_stay_channels_last(case):
         return case[0](back_and_forth(x), *others)
 
     arrays = arrays_of(IMAGE, *case[1:])
-    tuned = layout.channels_last(with_cheap_slopes(traced(function, arrays)), training=True)
+    tuned = layout.channels_last(with_mask_gradients(traced(function, arrays)), training=True)
     assert names(tuned)[-1] == "Transpose"
     assert_same(tuned, function, arrays, 2)
 
@@ -175,15 +174,15 @@ def test_clip_masks_by_a_product_only_between_convolutions(guards_a_root):
     assert_same(tuned, function, arrays, 1)
 
 
-def test_the_slope_of_relu_is_exact():
+def test_the_gradient_of_relu_is_exact():
     x = np.tile(np.float32([-np.inf, -1, -0.0, 0, 1e-37, 1e-9, 3e38, np.inf, np.nan]), 5)
     plain = traced(prim.relu, [x])
-    slopes = [
+    grads = [
         Program(p.inputs, prim.gradients(p.outputs, [prim.ones_like(p.outputs[0])], p.inputs))
         for p in (tuning.for_training(plain), plain)
     ]
-    assert "Sign" not in names(slopes[0])
-    np.testing.assert_array_equal(*(run(each, [x]) for each in slopes))
+    assert "Sign" not in names(grads[0])
+    np.testing.assert_array_equal(*(run(each, [x]) for each in grads))
 
 
 @pytest.mark.parametrize("bias", [[], [prim.constant(rand(4))]])
@@ -196,46 +195,23 @@ def test_batch_norm_is_folded_unless_the_convolution_has_other_readers(bias, sha
         return batch_normalization(y, *vectors, epsilon=1.5) + (y if shared else 0)
 
     plain = traced(function, arrays := arrays_of(IMAGE))
-    tuned = tuning.for_inference(plain, lane_count)
+    tuned = tuning.for_inference(plain, nchwc_block_size)
     assert ("BatchNormalization" in names(tuned)) == shared
     assert_close(run(tuned, arrays)[0], plain.run(arrays)[0])
 
 
-def chosen(window, grid, channels, lanes):
-    return costs.best_winograd(costs.Layer(window, grid, channels, channels, True, lanes))
-
-
-@pytest.mark.parametrize("lanes", [8, 16])
+@pytest.mark.parametrize("block_size", [None, 8, 16])
 @pytest.mark.parametrize(
-    ("window", "grid", "channels", "want"),
+    "window",
     [
-        (SAME, (1, 28, 28), 512, Tiling(3, 4, SAME.pads)),
-        (SAME, (1, 56, 56), 64, Strips(SAME, 9)),
-        (SAME, (1, 7, 7), 500, None),
-        (SAME, (1, 56, 56), 3, None),
-        (SAME, (1, 2, 2), 512, None),
-        (SAME._replace(strides=(2, 2)), (1, 56, 56), 64, None),
-        (SAME._replace(dilations=(2, 2)), (1, 56, 56), 64, None),
-        (SAME._replace(pads=(3, 3, 3, 3)), (1, 56, 56), 64, None),
-        (SAME._replace(kernel_shape=(3, 5)), (1, 56, 56), 68, None),
-        (Window.of((1, 7)), (1, 56, 56), 64, None),
-        (Window.of((7, 7), pads=(3, 3, 3, 3)), (16, 40, 1), 32, None),
+        SAME._replace(strides=(2, 2)),
+        SAME._replace(dilations=(2, 2)),
+        SAME._replace(pads=(3, 3, 3, 3)),
+        Window.of((1, 7)),
     ],
 )
-def test_the_method_follows_from_the_shapes(window, grid, channels, want, lanes):
-    assert chosen(window, grid, channels, lanes) == want
-    assert not isinstance(chosen(window, grid, channels, None), Strips)
-
-
-def test_wider_vectors_favour_the_method_that_moves_less():
-    methods = [chosen(SAME, (1, 56, 56), 128, lanes) for lanes in (8, 16)]
-    assert methods == [Tiling(3, 4, SAME.pads), Strips(SAME, 9)]
-
-
-def test_a_small_deep_image_gets_few_points_since_each_is_a_weight_to_fetch():
-    methods = [chosen(SAME, (1, 7, 7), 512, lanes) for lanes in (8, 16)]
-    assert methods == [Strips(SAME, 6), Tiling(3, 2, SAME.pads)]
-    assert not isinstance(chosen(SAME, (1, 7, 7), 512, None), Strips)
+def test_winograd_is_never_chosen_for_a_window_that_it_cannot_compute(window, block_size):
+    assert costs.best_winograd(costs.Layer(window, (1, 56, 56), 64, 64, True, block_size)) is None
 
 
 def network():
@@ -284,7 +260,7 @@ def test_exported_files_stay_plain():
 def test_a_bad_setting_is_refused(monkeypatch):
     monkeypatch.setenv("GLUONNX_TUNE", "yes")
     with pytest.raises(mx.MXNetError, match="GLUONNX_TUNE is 'yes'"):
-        tuning.for_inference(traced(prim.relu, [rand(2)]), lane_count)
+        tuning.for_inference(traced(prim.relu, [rand(2)]), nchwc_block_size)
 
 
 @pytest.mark.parametrize(
@@ -299,6 +275,6 @@ def test_a_narrow_convolution_reads_the_parts_of_a_join(filters, shared, joins):
         return y + prim.reduce_mean(joined) if shared else y
 
     plain = traced(function, arrays := arrays_of(IMAGE, (3, 3, 5, 6)))
-    tuned = tuning.for_inference(plain, lane_count)
+    tuned = tuning.for_inference(plain, nchwc_block_size)
     assert names(tuned).count("Concat") == joins
     assert_close(run(tuned, arrays)[0], plain.run(arrays)[0])

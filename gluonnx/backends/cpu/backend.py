@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from gluonnx.backends.backend import Pass, Stage
 from gluonnx.backends.buffer import Buffer
-from gluonnx.backends.cpu.blocks import lane_count
+from gluonnx.backends.cpu.blocks import nchwc_block_size
 from gluonnx.backends.provider import Provider
 from gluonnx.backends.session import CPU_PROVIDER
 from gluonnx.ir.dims import Size, is_static
@@ -21,7 +21,7 @@ class CPU(Provider):
         super().__init__(CPU_PROVIDER)
 
     def early_passes(self, training: bool) -> Sequence[Pass]:
-        for_inference = functools.partial(tuning.for_inference, lane_count=lane_count)
+        for_inference = functools.partial(tuning.for_inference, nchwc_block_size=nchwc_block_size)
         return [*super().early_passes(training), tuning.for_training if training else for_inference]
 
     def load(self, program: Program) -> Stage:

@@ -1,4 +1,4 @@
-"""Finding out whether this onnxruntime packs images on this processor, and in what blocks."""
+"""Finding out whether onnxruntime has NCHWc kernels for this processor, and their block size."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gluonnx.ir.types import FLOAT32, Array, Type
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.program import Program, array_of
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning import packed
+from gluonnx.transforms.tuning import nchwc
 from gluonnx.transforms.tuning.filters import Filters
 
 _CANDIDATES = (16, 8)  # AVX-512 and AVX2
@@ -28,17 +28,17 @@ def _small_integers(*shape: int) -> Array:
 
 
 @functools.cache
-def lane_count() -> int | None:
-    """The block with which a packed convolution gives the right answer, or None if none does.
+def nchwc_block_size() -> int | None:
+    """The block size with which an NCHWc convolution is right, or None if there is none.
 
-    The packed operators are onnxruntime's internals, so they are tried before they are trusted.
+    The NCHWc operators are onnxruntime's internals, so they are tried before they are trusted.
     """
     x, weight = _small_integers(1, _CHANNELS, 3, 4), _small_integers(_CHANNELS, _CHANNELS, 2, 3)
     window = Window.of((2, 3), pads=(0, 1, 0, 1))
 
     def with_each_block(x: prim.Tensor) -> list[prim.Tensor]:
-        image, weights = packed.pack(x), [Filters(n).packed(weight) for n in _CANDIDATES]
-        return [packed.unpack(packed.convolve(image, each, None, window)) for each in weights]
+        image, weights = nchwc.to_nchwc(x), [Filters(n).reordered(weight) for n in _CANDIDATES]
+        return [nchwc.from_nchwc(nchwc.convolve(image, each, None, window)) for each in weights]
 
     program = Program.trace(with_each_block, [Type(x.shape, FLOAT32)])
     try:

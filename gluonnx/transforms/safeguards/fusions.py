@@ -9,7 +9,7 @@ import numpy as np
 
 from gluonnx import primitives as prim
 from gluonnx.ir.types import FLOAT32, FLOAT64, Array
-from gluonnx.primitives import Tensor
+from gluonnx.primitives import Tensor, pooling  # noqa: F401 (it defines `MaxPool`)
 from gluonnx.primitives.tensor import PRIMITIVES, SINGLE, Primitive, Step, same_type
 from gluonnx.primitives.twins import plain
 from gluonnx.transforms.safeguards.table import Dataflow, name_of, safeguard, source

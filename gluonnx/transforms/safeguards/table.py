@@ -14,7 +14,7 @@ from gluonnx.primitives.tensor import Key, Primitive, Step, Tensor
 
 Rewrite = Callable[..., Tensor | Sequence[Tensor]]
 Function = TypeVar("Function", bound=Rewrite)
-_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "PackedConv")
+_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "NchwcConv")
 
 
 class Dataflow:

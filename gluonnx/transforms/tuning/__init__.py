@@ -12,12 +12,13 @@ from functools import partial
 
 from gluonnx.base import ArgumentError
 from gluonnx.primitives.program import Program
+from gluonnx.transforms.tuning.exactness import with_direct_convolutions
 from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.folding import fold_batch_norms
 from gluonnx.transforms.tuning.joins import without_joins
 from gluonnx.transforms.tuning.layout import channels_last
-from gluonnx.transforms.tuning.slopes import with_cheap_slopes
-from gluonnx.transforms.tuning.stretches import in_packed_stretches
+from gluonnx.transforms.tuning.masks import with_mask_gradients
+from gluonnx.transforms.tuning.nchwc_layout import in_nchwc
 
 Pass = Callable[[Program], Program]
 
@@ -37,19 +38,23 @@ def _applied(program: Program, passes: Sequence[tuple[Pass, set[str]]]) -> Progr
     return program
 
 
-def for_inference(program: Program, lane_count: Callable[[], int | None]) -> Program:
-    """The program for running forward only. `lane_count` gives the block of packed images."""
+def for_inference(program: Program, nchwc_block_size: Callable[[], int | None]) -> Program:
+    """The program for running forward only. `nchwc_block_size` gives the NCHWc block size."""
 
     def layouts(program: Program) -> Program:
-        filters = Filters(lanes) if (lanes := lane_count()) else None
-        program = channels_last(program, training=False, packer=filters)
-        return in_packed_stretches(program, filters) if filters else program
+        filters = Filters(block_size) if (block_size := nchwc_block_size()) else None
+        program = channels_last(program, training=False, reorderer=filters)
+        return in_nchwc(program, filters) if filters else program
 
     folding = fold_batch_norms, {"BatchNormalization"}
-    return _applied(program, [folding, (without_joins, {"Concat"}), (layouts, {"Conv"})])
+    direct = partial(with_direct_convolutions, training=False), {"Conv"}
+    return _applied(program, [direct, folding, (without_joins, {"Concat"}), (layouts, {"Conv"})])
 
 
 def for_training(program: Program) -> Program:
     """The program in a form whose gradient is fast too."""
     layout = partial(channels_last, training=True)
-    return _applied(program, [(with_cheap_slopes, {"Relu", "Clip", "MaxPool"}), (layout, {"Conv"})])
+    direct = partial(with_direct_convolutions, training=True), {"Conv"}
+    return _applied(
+        program, [direct, (with_mask_gradients, {"Relu", "Clip", "MaxPool"}), (layout, {"Conv"})]
+    )

@@ -1,4 +1,4 @@
-"""Constant weights in the order in which packed convolutions read them."""
+"""Constant weights in the order in which NCHWc convolutions read them."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ def _aligned(shape: Sequence[int]) -> Array:
 class Filters:
     """Prepares the weights of one program, each once however many layers share it."""
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
+    def __init__(self, block_size: int) -> None:
+        self.block_size = block_size
         self._made: dict[Hashable, tuple[Array, Array]] = {}  # a kept weight keeps its address
 
     def once(self, weight: Array, form: Hashable, make: Callable[[], Array]) -> Array:
@@ -34,16 +34,16 @@ class Filters:
             self._made[key] = weight, make()
         return self._made[key][1]
 
-    def packed(self, weight: Array) -> Array:
+    def reordered(self, weight: Array) -> Array:
         """The same shape, in the order [filter blocks, channel blocks, taps, channels, filters].
 
         Fewer channels than a block has are each a block of their own.
         """
-        (filters, channels), lanes = weight.shape[:2], self.lanes
-        depth = lanes if channels >= lanes else 1
+        (filters, channels), block_size = weight.shape[:2], self.block_size
+        depth = block_size if channels >= block_size else 1
 
         def make() -> Array:
-            blocks = weight.reshape(filters // lanes, lanes, channels // depth, depth, -1)
+            blocks = weight.reshape(filters // block_size, block_size, channels // depth, depth, -1)
             ordered = blocks.transpose(0, 2, 4, 3, 1)
             out = _aligned(ordered.shape)
             out[...] = ordered
@@ -52,11 +52,17 @@ class Filters:
         return self.once(weight, None, make)
 
     def combined(self, factors: Array, weight: Array) -> Array:
-        """For each row of `factors`, a packed weight: their sum over the leading taps."""
-        (filters, channels), (points, count), lanes = weight.shape[:2], factors.shape, self.lanes
+        """For each row of `factors`, a reordered weight: their sum over the leading taps."""
+        (filters, channels), (points, count), block_size = (
+            weight.shape[:2],
+            factors.shape,
+            self.block_size,
+        )
 
         def make() -> Array:
-            blocks = weight.reshape(filters // lanes, lanes, channels // lanes, lanes, count, -1)
+            blocks = weight.reshape(
+                filters // block_size, block_size, channels // block_size, block_size, count, -1
+            )
             terms, rows = blocks.transpose(4, 0, 2, 5, 3, 1), factors.astype(FLOAT32)
             out, width = _aligned((points, weight.size // count)), blocks[0].size // count
             run = max(1, _CACHED_VALUES // blocks[0].size)

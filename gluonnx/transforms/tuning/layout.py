@@ -1,7 +1,7 @@
 """Moving convolutions to a channels-last form where that is faster, and the layers after them.
 
 A step that has been moved ends with a `Transpose` back to NCHW. The next step looks through that if
-it can work channels-last too, so the transposes remain only at the ends of a stretch.
+it can work channels-last too, so the transposes remain only at the ends of a run of such steps.
 """
 
 from __future__ import annotations
@@ -17,9 +17,11 @@ from gluonnx.primitives import Tensor
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Step
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning import batch_norm, packed_tiles, unfolded, winograd
+from gluonnx.transforms.tuning import batch_norm, im2col, nchwc_tiles, winograd
 from gluonnx.transforms.tuning.costs import Layer, best_winograd
+from gluonnx.transforms.tuning.exactness import DIRECT
 from gluonnx.transforms.tuning.filters import Filters
+from gluonnx.transforms.tuning.masks import ELEMENTWISE_RULES
 from gluonnx.transforms.tuning.pixels import (
     FROM_NHWC,
     TO_NHWC,
@@ -30,7 +32,6 @@ from gluonnx.transforms.tuning.pixels import (
     sizes_of,
     transposes,
 )
-from gluonnx.transforms.tuning.slopes import ELEMENTWISE_RULES
 
 _ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Relu", "LeakyRelu", "Clip", "OnBackward"})
 _LONG_ROW = 32  # channels, from which copying a row outweighs the cost of its index
@@ -49,13 +50,14 @@ def _is_elementwise(step: Step) -> bool:
     return step.primitive.name in _ELEMENTWISE or step.attrs.get("rule") in ELEMENTWISE_RULES
 
 
-def channels_last(program: Program, training: bool, packer: Filters | None = None) -> Program:
+def channels_last(program: Program, training: bool, reorderer: Filters | None = None) -> Program:
     """With `training`, the cost of the gradient counts too."""
     last = functools.cache(_last)  # readers share one `Transpose`, forward and backward
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
         if step.primitive.name == "Conv":
-            results = _convolution(training, packer, last, *inputs, **attrs)
+            exact = step.primitive is DIRECT
+            results = _convolution(training, exact, reorderer, last, *inputs, **attrs)
         else:
             results = _follower(step, inputs, attrs, last) if any(map(_was_last, inputs)) else []
         return [prim.transpose(results[0], FROM_NHWC), *results[1:]] if results else None
@@ -78,7 +80,8 @@ def _follower(
 
 def _convolution(
     training: bool,
-    packer: Filters | None,
+    exact: bool,
+    reorderer: Filters | None,
     last: Callable[[Tensor], Tensor],
     x: Tensor,
     weight: Tensor,
@@ -90,25 +93,27 @@ def _convolution(
         return []
     image, window, (filters, channels) = last(x), Window(**attrs), sizes_of(weight)[:2]
     frozen = weight.array is not None and not training
-    lanes = (
-        packer.lanes if packer and all(each.array is not None for each in (weight, *bias)) else None
+    block_size = (
+        reorderer.block_size
+        if reorderer and all(each.array is not None for each in (weight, *bias))
+        else None
     )
-    layer = Layer(window, grid_of(image), channels, filters, frozen, lanes)
-    if group == 1 and isinstance(tiling := best_winograd(layer), winograd.Tiling):
-        if packer and layer.packs:
-            return [packed_tiles.convolve(image, weight, *bias, tiling=tiling, filters=packer)]
+    layer = Layer(window, grid_of(image), channels, filters, frozen, block_size)
+    if group == 1 and not exact and isinstance(tiling := best_winograd(layer), winograd.Tiling):
+        if reorderer and layer.is_nchwc:
+            return [nchwc_tiles.convolve(image, weight, *bias, tiling=tiling, filters=reorderer)]
         return [winograd.convolve(image, weight, *bias, tiling=tiling)]
-    if frozen or not _unfolds(x, window):
+    if frozen or not _suits_im2col(x, window):
         return []
     pixels = math.prod(map(int, window.counts(x.shape[2:])))
     if group == 1 and (pixels <= _SMALL_IMAGE or _was_last(x)):
-        return [plus_bias(unfolded.convolve(image, weight, window), *bias)]
+        return [plus_bias(im2col.convolve(image, weight, window), *bias)]
     if group == filters and channels == 1 and pixels <= _TINY_IMAGE:
-        return [plus_bias(unfolded.convolve_depthwise(image, weight, window), *bias)]
+        return [plus_bias(im2col.convolve_depthwise(image, weight, window), *bias)]
     return []
 
 
-def _unfolds(x: Tensor, window: Window) -> bool:
+def _suits_im2col(x: Tensor, window: Window) -> bool:
     """Whether every window meets the image, whose rows are worth gathering."""
     meets = all(pad < size for pad, size in zip(window.pads, window.kernel_shape * 2))
     return meets and set(window.dilations) == {1} and sizes_of(x)[1] >= _LONG_ROW

@@ -1,4 +1,4 @@
-"""Packed images whose lines lie in any order, so that one `Gather` serves two layers."""
+"""Nchwc images whose lines lie in any order, so that one `Gather` serves two layers."""
 
 from __future__ import annotations
 
@@ -20,18 +20,18 @@ class Lines:
         table: [batch, blocks, height], the position of each line among them.
     """
 
-    def __init__(self, values: Tensor, table: Array, width: int, lanes: int) -> None:
-        self.values, self.table, self.width, self.lanes = values, table, width, lanes
+    def __init__(self, values: Tensor, table: Array, width: int, block_size: int) -> None:
+        self.values, self.table, self.width, self.block_size = values, table, width, block_size
 
     @classmethod
-    def of(cls, image: Tensor, lanes: int) -> Lines:
+    def of(cls, image: Tensor, block_size: int) -> Lines:
         batch, channels, height, width = sizes_of(image)
-        table = np.arange(batch * channels // lanes * height).reshape(batch, -1, height)
-        return cls(image, table, width, lanes)
+        table = np.arange(batch * channels // block_size * height).reshape(batch, -1, height)
+        return cls(image, table, width, block_size)
 
     @property
     def count(self) -> int:
-        return int(self.values.size) // (self.width * self.lanes)
+        return int(self.values.size) // (self.width * self.block_size)
 
     @property
     def in_order(self) -> bool:
@@ -39,7 +39,7 @@ class Lines:
 
     @cached_property
     def image(self) -> Tensor:
-        """The packed image."""
+        """The NCHWc image."""
         batch, _, height = self.table.shape
         return prim.reshape(self.take(self.table), (batch, -1, height, self.width))
 
@@ -47,7 +47,7 @@ class Lines:
         return take(prim.reshape(self.values, (self.count, -1)), table)
 
     def holding(self, values: Tensor) -> Lines:
-        return Lines(values, self.table, self.width, self.lanes)
+        return Lines(values, self.table, self.width, self.block_size)
 
     def arranged_as(self, other: Lines) -> Tensor:
         """The values, each in the place where the other image has the one it corresponds to."""

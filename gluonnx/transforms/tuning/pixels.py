@@ -8,6 +8,7 @@ from gluonnx import primitives as prim
 from gluonnx.ir.dims import is_static
 from gluonnx.ir.types import FLOAT32, Array
 from gluonnx.primitives import Tensor
+from gluonnx.primitives.reduction import SHORT_ROW
 from gluonnx.primitives.tensor import Primitive, Step
 from gluonnx.primitives.windows import Window
 
@@ -82,7 +83,9 @@ def readers(table: Array, count: int = 0) -> Array:
 
 
 def column_sum(matrix: Tensor) -> Tensor:
-    """The sum of the rows. As a product it takes half the time of `ReduceSum`."""
+    """The sum of the rows. As a product it takes half the time of `ReduceSum`, if they are few."""
+    if sizes_of(matrix)[0] > SHORT_ROW:
+        return prim.reduce_sum(matrix, [0])
     ones = prim.constant(np.ones((1, sizes_of(matrix)[0]), matrix.dtype))
     return prim.squeeze(prim.matmul(ones, matrix), 0)
 

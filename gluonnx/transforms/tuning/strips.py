@@ -1,4 +1,4 @@
-"""Winograd's method along the height alone, for a constant weight and a packed image.
+"""Winograd's method along the height alone, for a constant weight and an NCHWc image.
 
 It saves fewer multiplications than square tiles do. But it moves only whole lines of pixels, once
 each way, and leaves the sum along the width to a convolution with a group for each point.
@@ -15,7 +15,7 @@ from gluonnx import primitives as prim
 from gluonnx.ir.types import Array
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning import packed
+from gluonnx.transforms.tuning import nchwc
 from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.lines import Lines
 from gluonnx.transforms.tuning.pixels import OUTSIDE, Grid
@@ -54,10 +54,10 @@ def _stack_size(count: int, width: int, weight: Array, points: int) -> int:
 def _blocks_at_once(kernels: Array, image: Lines, size: int) -> int:
     """The more the convolution waits for memory, the shorter the runs in which it should read."""
     if kernels.size <= _CACHED_WEIGHTS:
-        most = _CHANNELS_IF_CACHED // image.lanes
+        most = _CHANNELS_IF_CACHED // image.block_size
     else:
         most = 1 if size * image.width <= _FEW_PIXELS else _BLOCKS_IF_UNCACHED
-    return packed.blocks_at_once(image.table.shape[1], most)
+    return nchwc.blocks_at_once(image.table.shape[1], most)
 
 
 def _stacked(table: Array, size: int) -> Array:
@@ -84,9 +84,9 @@ def _products(
     planes: Tensor, kernels: Array, bias: Array | None, strips: Strips, image: Lines, size: int
 ) -> Tensor:
     """Several blocks of channels pose as rows of one."""
-    (window, points), channels = strips, image.table.shape[1] * image.lanes
+    (window, points), channels = strips, image.table.shape[1] * image.block_size
     joined, wide = _blocks_at_once(kernels, image, size), window.kernel_shape[1]
-    return packed.convolve(
+    return nchwc.convolve(
         prim.reshape(planes, (planes.shape[0], -1, joined * size, image.width)),
         kernels.reshape(-1, channels // joined, joined, wide),
         None if bias is None else np.outer(level(points, strips.height), bias),
@@ -99,7 +99,7 @@ def convolve(
     image: Lines, weight: Array, bias: Array | None, strips: Strips, filters: Filters
 ) -> Lines:
     (batch, _, height), (window, points) = image.table.shape, strips
-    count, blocks = strips.count((batch, height, image.width)), len(weight) // image.lanes
+    count, blocks = strips.count((batch, height, image.width)), len(weight) // image.block_size
     size = _stack_size(batch * count, image.width, weight, points)
     kernels = filters.combined(evaluation(points, window.kernel_shape[0]), weight)
     products = _products(_planes(image, strips, count, size), kernels, bias, strips, image, size)
@@ -111,5 +111,5 @@ def convolve(
     places = np.argsort(_stacked(np.arange(math.prod(shape)).reshape(shape), size), axis=None)
     new_height, new_width = map(int, window.counts((height, image.width)))
     return Lines(
-        values, places.reshape(batch, blocks, -1)[..., :new_height], new_width, image.lanes
+        values, places.reshape(batch, blocks, -1)[..., :new_height], new_width, image.block_size
     )

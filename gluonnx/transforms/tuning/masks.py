@@ -51,7 +51,7 @@ def _tiled_max(x: Tensor, window: Window) -> Tensor:
     return prim.with_gradient(max_pool(x, window), [x], to_the_first_largest)
 
 
-def with_cheap_slopes(program: Program) -> Program:
+def with_mask_gradients(program: Program) -> Program:
     # Masking by a product turns an infinite gradient into NaN. So a `Clip`, which often guards a
     # root or a logarithm, is changed only as the activation between convolutions.
     guarded = {x.key for s in program.steps if s.primitive.name != "Conv" for x in s.inputs}

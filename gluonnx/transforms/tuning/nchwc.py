@@ -1,9 +1,9 @@
-"""onnxruntime's own operators on packed images, which its optimizer otherwise keeps to itself.
+"""onnxruntime's own operators on NCHWc images, which its optimizer otherwise keeps to itself.
 
-A packed image has the shape of an NCHW one, but its values lie in the order [batch, blocks, height,
-width, lanes]: a block is as many channels as a vector register has lanes. Calling these operators
+An NCHWc image has the shape of an NCHW one, but its values lie in the order [batch, blocks, height,
+width, channels of a block]. The block size is that of a vector register. Calling these operators
 directly lets standard ones work on that order between them, and a session need not copy weights
-that are packed already.
+that are reordered already.
 """
 
 from __future__ import annotations
@@ -26,20 +26,20 @@ _DOMAIN = "com.microsoft.nchwc"
 
 
 def _no_kernel(*arrays: Array, **attrs: Any) -> NoReturn:
-    raise TypeError("only onnxruntime has kernels for packed images")
+    raise TypeError("only onnxruntime has kernels for NCHWc images")
 
 
 def _operator(name: str, infer: Callable[..., Type]) -> Primitive:
-    operator = Primitive(f"Packed{name}", _no_kernel, infer, standard=False)
+    operator = Primitive(f"Nchwc{name}", _no_kernel, infer, standard=False)
     operator.onnx(lambda writer, *x, **attrs: writer.node(f"{_DOMAIN}.{name}", *x, **attrs))
     return operator
 
 
-def _packed_type(x: Tensor, *, channels_last: bool) -> Type:
+def _reorder_input_type(x: Tensor, *, channels_last: bool) -> Type:
     return prim.move_axis(x, 3, 1).type if channels_last else x.type
 
 
-def _unpacked_type(x: Tensor, *, channels: int, channels_last: bool) -> Type:
+def _reorder_output_type(x: Tensor, *, channels: int, channels_last: bool) -> Type:
     return prim.move_axis(x, 1, 3).type if channels_last else x.type
 
 
@@ -48,20 +48,20 @@ def _convolved_type(x: Tensor, weight: Tensor, *others: Tensor, group: int, **at
     return conv_type(x, weight, group=group, **window)
 
 
-_packing = _operator("ReorderInput", _packed_type)
-unpacking = _operator("ReorderOutput", _unpacked_type)
+_reorder_input = _operator("ReorderInput", _reorder_input_type)
+reorder_output = _operator("ReorderOutput", _reorder_output_type)
 # Its inputs are the image, the weight, the bias and optionally an image to add before `activation`.
-packed_conv = _operator("Conv", _convolved_type)
+nchwc_conv = _operator("Conv", _convolved_type)
 POOLS = {name: _operator(name, pooled_type) for name in ("MaxPool", "AveragePool")}
 
 
-def pack(x: Tensor, channels_last: bool = False) -> Tensor:
+def to_nchwc(x: Tensor, channels_last: bool = False) -> Tensor:
     """The channels must fill their blocks."""
-    return _packing(x, channels_last=channels_last)
+    return _reorder_input(x, channels_last=channels_last)
 
 
-def unpack(image: Tensor, channels_last: bool = False) -> Tensor:
-    return unpacking(image, channels=image.shape[1], channels_last=channels_last)
+def from_nchwc(image: Tensor, channels_last: bool = False) -> Tensor:
+    return reorder_output(image, channels=image.shape[1], channels_last=channels_last)
 
 
 def blocks_at_once(blocks: int, most: int) -> int:
@@ -76,6 +76,6 @@ def blocks_at_once(blocks: int, most: int) -> int:
 def convolve(
     image: Tensor, weight: Array, bias: Array | None, window: Window, group: int = 1
 ) -> Tensor:
-    """`weight` is packed. An image with fewer channels than a block has is read unpacked."""
+    """`weight` is reordered. An image with fewer channels than a block has is read in NCHW."""
     shift = np.zeros(len(weight), FLOAT32) if bias is None else bias.astype(FLOAT32).ravel()
-    return packed_conv(image, *map(prim.constant, (weight, shift)), group=group, **window._asdict())
+    return nchwc_conv(image, *map(prim.constant, (weight, shift)), group=group, **window._asdict())

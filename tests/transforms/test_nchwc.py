@@ -1,11 +1,11 @@
-"""The rewrites for constant weights and packed images, against the plain program on numpy."""
+"""The rewrites for constant weights and NCHWc images, against the plain program on numpy."""
 
 import numpy as np
 import pytest
 
 import gluonnx as mx
 from gluonnx import primitives as prim
-from gluonnx.backends.cpu.blocks import lane_count
+from gluonnx.backends.cpu.blocks import nchwc_block_size
 from gluonnx.primitives.activation import leaky_relu
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.normalization import batch_normalization
@@ -13,7 +13,7 @@ from gluonnx.primitives.pooling import average_pool, max_pool
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms import tuning
-from gluonnx.transforms.tuning import layout, packed, packed_tiles, stretches, strips, winograd
+from gluonnx.transforms.tuning import layout, nchwc, nchwc_layout, nchwc_tiles, strips, winograd
 from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.lines import Lines
 from gluonnx.transforms.tuning.polynomials import POINTS
@@ -22,14 +22,18 @@ from gluonnx.transforms.tuning.winograd import Tiling
 from tests.support import assert_close, rand
 from tests.transforms.programs import SAME, arrays_of, names, run, traced
 
-LANES = lane_count()
-packs = pytest.mark.skipif(not LANES, reason="onnxruntime does not pack images on this processor")
+BLOCK_SIZE = nchwc_block_size()
+needs_nchwc = pytest.mark.skipif(
+    not BLOCK_SIZE, reason="onnxruntime has no NCHWc kernels for this processor"
+)
 
 
 @pytest.fixture(autouse=True)
 def default_settings(monkeypatch):
     monkeypatch.delenv("GLUONNX_TUNE", raising=False)
     monkeypatch.delenv("GLUONNX_EXECUTOR", raising=False)
+    # These programs end in a convolution, which would keep the direct form for that reason.
+    monkeypatch.setattr(tuning, "with_direct_convolutions", lambda program, training: program)
 
 
 @pytest.fixture
@@ -49,8 +53,10 @@ def in_float64(window, *arrays):
 
 def by_strips(method, x, weight, bias=None):
     def function(x):
-        image = Lines.of(packed.pack(x), LANES)
-        return packed.unpack(strips.convolve(image, weight, bias, method, Filters(LANES)).image)
+        image = Lines.of(nchwc.to_nchwc(x), BLOCK_SIZE)
+        return nchwc.from_nchwc(
+            strips.convolve(image, weight, bias, method, Filters(BLOCK_SIZE)).image
+        )
 
     return run(traced(function, [x]), [x])[0]
 
@@ -59,14 +65,14 @@ def by_tiles(tiling, x, *weights):
     def function(x):
         image, fixed = prim.move_axis(x, 1, 3), map(prim.constant, weights)
         return prim.move_axis(
-            packed_tiles.convolve(image, *fixed, tiling=tiling, filters=Filters(LANES)), 3, 1
+            nchwc_tiles.convolve(image, *fixed, tiling=tiling, filters=Filters(BLOCK_SIZE)), 3, 1
         )
 
     program = traced(function, [x])
     return run(program, [x])[0], names(program)
 
 
-@packs
+@needs_nchwc
 @each_stack
 @pytest.mark.parametrize("points", POINTS)
 @pytest.mark.parametrize(
@@ -86,7 +92,7 @@ def test_strips(kernel, pads, channels, points, stacks):
         assert_close(by_strips(method, *given), in_float64(method.window, *given), 2e-5)
 
 
-@packs
+@needs_nchwc
 @pytest.mark.parametrize("tall", range(2, max(POINTS)))
 @pytest.mark.parametrize("height", [1, 9])
 def test_strips_round_little_at_any_height_of_the_kernel(tall, height):
@@ -97,7 +103,7 @@ def test_strips_round_little_at_any_height_of_the_kernel(tall, height):
     assert np.abs(got - want).max() < 2e-5 * np.abs(want).max()
 
 
-@packs
+@needs_nchwc
 @each_stack
 def test_a_nan_stays_in_the_strips_and_the_columns_that_read_it(stacks):
     x, weight = arrays_of((2, 16, 21, 13), (16, 16, 3, 3))
@@ -108,45 +114,36 @@ def test_a_nan_stays_in_the_strips_and_the_columns_that_read_it(stacks):
     np.testing.assert_array_equal(np.isnan(got), reached)
 
 
-@packs
-@pytest.mark.parametrize("streamed", [False, True])
+@needs_nchwc
 @pytest.mark.parametrize(
     ("kernel", "tile"), [(k, side - k + 1) for side in winograd.PATCHES for k in range(2, side)]
 )
-def test_tiles(kernel, tile, streamed, monkeypatch):
-    monkeypatch.setattr(packed_tiles, "streams_weight", lambda tiles, lanes: streamed)
+def test_tiles(kernel, tile):
     pads = (0, 1, kernel - 1, kernel - 2)
-    shape = (2, 32, 2 * tile, 4 * tile - 1 if streamed else 11 * tile)
+    shape = (2, 32, 2 * tile, 11 * tile - 1)
     arrays = arrays_of(shape, (48, 32, kernel, kernel), (48,))
     for given in (arrays, arrays[:2]):
         got, steps = by_tiles(Tiling(kernel, tile, pads), *given)
-        assert ("PackedConv" not in steps) == streamed
+        assert "NchwcConv" in steps
         assert_close(got, in_float64(Window.of((kernel, kernel), pads=pads), *given), 2e-5)
 
 
-@packs
+@needs_nchwc
 @pytest.mark.parametrize("channels", [48, 96, 128, 384])
 @pytest.mark.parametrize("tile", [2, 4])
 def test_tiles_take_many_channels_in_parts(channels, tile):
     arrays = arrays_of((3, channels, 9, 10), (32, channels, 3, 3), (32,))
     got, steps = by_tiles(Tiling(3, tile, SAME.pads), *arrays)
-    assert "PackedConv" in steps
+    assert "NchwcConv" in steps
     assert_close(got, in_float64(SAME, *arrays), 2e-5)
 
 
-@pytest.mark.parametrize(
-    ("tiles", "lanes", "streams"), [(16, 16, True), (13, 16, True), (9, 16, False), (16, 8, False)]
-)
-def test_a_weight_streams_only_where_the_tiles_fill_one_vector(tiles, lanes, streams):
-    assert packed_tiles.streams_weight(tiles, lanes) == streams
-
-
-@packs
+@needs_nchwc
 def test_a_large_batch_of_tiles_goes_through_in_runs(monkeypatch):
     monkeypatch.setattr(winograd, "_RUN_ELEMENTS", 5000)
     arrays = arrays_of((5, 16, 8, 8), (16, 16, 3, 3), (16,))
     got, steps = by_tiles(Tiling(3, 4, SAME.pads), *arrays)
-    assert steps.count("PackedConv") == 3
+    assert steps.count("NchwcConv") == 3
     assert_close(got, in_float64(SAME, *arrays), 2e-5)
 
 
@@ -176,21 +173,21 @@ def force(monkeypatch, choose):
     """Convolve by `choose(window)` wherever the channels allow it, whatever that costs."""
 
     def best(each):
-        return choose(each.window) if each.packs and each.window == SAME else None
+        return choose(each.window) if each.is_nchwc and each.window == SAME else None
 
-    for module in (layout, stretches):
+    for module in (layout, nchwc_layout):
         monkeypatch.setattr(module, "best_winograd", best)
 
 
-def tuned_steps(function, shape=(2, 32, 11, 10), lanes=lane_count):
+def tuned_steps(function, shape=(2, 32, 11, 10), block_size=nchwc_block_size):
     plain = traced(function, arrays := arrays_of(shape))
-    tuned = tuning.for_inference(plain, lanes)
+    tuned = tuning.for_inference(plain, block_size)
     assert_close(run(tuned, arrays)[0], plain.run(arrays)[0], 3e-5)
     return names(tuned)
 
 
 POOL = Window.of((3, 2), (2, 1), (1, 0, 1, 1))
-PACKED = {
+NCHWC = {
     "residual": lambda x: prim.relu(layer(prim.relu(x)) + x),
     "arithmetic": lambda x: (0.5 - layer(x, kernel=1)) * x - layer(x) * 2,
     "shortcut": lambda x: prim.relu(layer(layer(x, stride=2)) + layer(x, kernel=1, stride=2)),
@@ -208,7 +205,7 @@ PACKED = {
     "average": lambda x: average_pool(x, POOL) + average_pool(x, POOL, True),
     "joined": lambda x: prim.relu(prim.concat([layer(x, 16, 1), x], 1)),
 }
-UNPACKED = {
+NCHW = {
     "odd channels": lambda x: layer(layer(x, 20, 1), 32, 1),
     "groups": lambda x: layer(x, group=2),
     "multiplier": lambda x: layer(x, 64, group=32),
@@ -222,41 +219,41 @@ UNPACKED = {
 }
 
 
-@packs
-@pytest.mark.parametrize("case", {**PACKED, **UNPACKED})
+@needs_nchwc
+@pytest.mark.parametrize("case", {**NCHWC, **NCHW})
 @pytest.mark.parametrize("stacks", ["alone", "all"], indirect=True)
 def test_layers_between_strips(case, stacks, monkeypatch):
     force(monkeypatch, lambda window: Strips(window, 6))
-    steps = tuned_steps(lambda x: layer({**PACKED, **UNPACKED}[case](layer(x))))
-    changes = steps.count("PackedReorderInput"), steps.count("PackedReorderOutput")
-    assert (changes == (1, 1)) == (case in PACKED)
+    steps = tuned_steps(lambda x: layer({**NCHWC, **NCHW}[case](layer(x))))
+    changes = steps.count("NchwcReorderInput"), steps.count("NchwcReorderOutput")
+    assert (changes == (1, 1)) == (case in NCHWC)
 
 
-@packs
-@pytest.mark.parametrize("case", {**PACKED, **UNPACKED})
+@needs_nchwc
+@pytest.mark.parametrize("case", {**NCHWC, **NCHW})
 def test_layers_between_tiles(case, monkeypatch):
     force(monkeypatch, lambda window: Tiling(3, 2, window.pads))
-    steps = tuned_steps(lambda x: layer({**PACKED, **UNPACKED}[case](layer(x))))
-    assert "Conv" not in steps or case in UNPACKED
+    steps = tuned_steps(lambda x: layer({**NCHWC, **NCHW}[case](layer(x))))
+    assert "Conv" not in steps or case in NCHW
 
 
-@packs
+@needs_nchwc
 def test_sums_and_activations_join_the_convolution(monkeypatch):
     force(monkeypatch, lambda window: Strips(window, 6))
     steps = tuned_steps(lambda x: layer(prim.relu(layer(y := layer(x), kernel=1) + y)))
     assert not {"Add", "Relu"} & set(steps)
 
 
-@packs
+@needs_nchwc
 @pytest.mark.parametrize("channels", [1, 3, 7])
-def test_a_first_layer_reads_its_image_unpacked(channels, monkeypatch):
+def test_a_first_layer_reads_its_image_in_nchw(channels, monkeypatch):
     force(monkeypatch, lambda window: Strips(window, 6))
     steps = tuned_steps(lambda x: layer(layer(x, kernel=7, stride=2)), (2, channels, 15, 16))
-    assert not {"Conv", "PackedReorderInput"} & set(steps)
+    assert not {"Conv", "NchwcReorderInput"} & set(steps)
 
 
-@packs
-def test_a_packed_image_can_be_an_output_too(monkeypatch):
+@needs_nchwc
+def test_an_nchwc_image_can_be_an_output_too(monkeypatch):
     force(monkeypatch, lambda window: Strips(window, 6))
 
     def outputs(x):
@@ -264,16 +261,16 @@ def test_a_packed_image_can_be_an_output_too(monkeypatch):
         return [inner, layer(prim.relu(inner)), prim.move_axis(inner, 1, 3)]
 
     plain = Program.trace(outputs, [prim.constant(x := rand(2, 32, 5, 6)).type])
-    tuned = tuning.for_inference(plain, lane_count)
+    tuned = tuning.for_inference(plain, nchwc_block_size)
     for got, want in zip(run(tuned, [x]), plain.run([x]), strict=True):
         assert_close(got, want, 3e-5)
 
 
-@packs
+@needs_nchwc
 @pytest.mark.parametrize(
     "method", [Strips(SAME, 6), Tiling(3, 2, SAME.pads), Tiling(3, 3, SAME.pads)]
 )
-def test_layers_that_share_a_weight_share_its_packed_form(method, monkeypatch):
+def test_layers_that_share_a_weight_share_its_reordered_form(method, monkeypatch):
     force(monkeypatch, lambda window: method)
     wide, narrow = (prim.constant(x / 20) for x in arrays_of((32, 32, 3, 3), (32, 32, 1, 1)))
 
@@ -283,7 +280,7 @@ def test_layers_that_share_a_weight_share_its_packed_form(method, monkeypatch):
         return x
 
     plain = traced(function, arrays := arrays_of((1, 32, 8, 8)))
-    tuned = tuning.for_inference(plain, lane_count)
+    tuned = tuning.for_inference(plain, nchwc_block_size)
     constants = [x.array for step in tuned.steps for x in step.inputs if x.array is not None]
     weights = {x.ctypes.data for x in constants if x.dtype.kind == "f" and x.size >= 32 * 32}
     assert len(weights) == 3  # the first layer is left to onnxruntime
@@ -295,37 +292,32 @@ def test_layers_that_gain_nothing_are_left_to_onnxruntime():
     assert steps == ["Conv", "Conv", "Transpose"]
 
 
-def test_without_packed_operators_only_standard_ones_are_used():
+def test_without_nchwc_operators_only_standard_ones_are_used():
     steps = tuned_steps(lambda x: layer(x, 256), (1, 256, 28, 28), lambda: None)
     assert "MatMul" in steps
-    assert not any(name.startswith("Packed") for name in steps)
+    assert not any(name.startswith("Nchwc") for name in steps)
 
 
-def test_a_weight_that_is_fed_gets_the_same_method_on_any_processor():
-    plain = traced(lambda *x: conv(*x, window=SAME), arrays_of((16, 64, 32, 32), (64, 64, 3, 3)))
-    assert "Conv" not in names(tuning.for_inference(plain, lambda: 16))
-
-
-def test_a_computed_bias_keeps_a_layer_unpacked():
+def test_a_computed_bias_keeps_a_layer_in_nchw():
     def function(x):
         weight = prim.constant(rand(256, 256, 3, 3) / 50)
         return conv(x, weight, prim.reduce_mean(x, (0, 2, 3)), window=SAME)
 
-    assert "PackedConv" not in tuned_steps(function, (1, 256, 14, 14))
+    assert "NchwcConv" not in tuned_steps(function, (1, 256, 14, 14))
 
 
 @pytest.mark.parametrize(
     "change",
-    [(packed, "_DOMAIN", "no.such.domain"), (Filters, "packed", lambda self, weight: weight)],
+    [(nchwc, "_DOMAIN", "no.such.domain"), (Filters, "reordered", lambda self, weight: weight)],
     ids=["missing", "different"],
 )
-def test_packed_operators_that_fail_their_trial_are_not_used(change, monkeypatch):
+def test_nchwc_operators_that_fail_their_trial_are_not_used(change, monkeypatch):
     monkeypatch.setattr(*change)
-    assert lane_count.__wrapped__() is None
+    assert nchwc_block_size.__wrapped__() is None
 
 
-@packs
-def test_a_hybridized_network_is_packed_and_predicts_as_the_imperative_one(monkeypatch):
+@needs_nchwc
+def test_a_hybridized_network_is_tuned_and_predicts_as_the_imperative_one(monkeypatch):
     calls, original = [], strips.convolve
     monkeypatch.setattr(strips, "convolve", lambda *a: calls.append(a) or original(*a))
     net, x = mx.gluon.model_zoo.vision.resnet18_v2(), mx.nd.array(rand(1, 3, 224, 224))

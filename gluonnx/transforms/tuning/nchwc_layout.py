@@ -1,6 +1,6 @@
-"""Convolving by strips, and keeping images packed between the layers that need them so.
+"""Convolving by strips, and keeping images in NCHWc between the layers that need them so.
 
-onnxruntime packs the other layers itself, but unpacks at each operator that it does not know.
+onnxruntime moves the other layers to NCHWc itself, but back at each operator it does not know.
 """
 
 from __future__ import annotations
@@ -16,8 +16,9 @@ from gluonnx.primitives import Tensor
 from gluonnx.primitives.program import Program, array_of
 from gluonnx.primitives.tensor import Key, Step
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning import packed, strips
+from gluonnx.transforms.tuning import nchwc, strips
 from gluonnx.transforms.tuning.costs import Layer, best_winograd
+from gluonnx.transforms.tuning.exactness import DIRECT
 from gluonnx.transforms.tuning.filters import Filters
 from gluonnx.transforms.tuning.folding import reader_counts
 from gluonnx.transforms.tuning.lines import Lines
@@ -27,12 +28,12 @@ _ACTIVATIONS = ("Relu", "LeakyRelu", "Clip")
 _ELEMENTWISE = ("Add", "Sub", "Mul", *_ACTIVATIONS)
 
 
-def in_packed_stretches(program: Program, filters: Filters) -> Program:
-    lanes = filters.lanes
-    methods = {step: x for step in program.steps if (x := _strips_for(step, lanes))}
-    if not methods and all(step.primitive is not packed.unpacking for step in program.steps):
+def in_nchwc(program: Program, filters: Filters) -> Program:
+    block_size = filters.block_size
+    methods = {step: x for step in program.steps if (x := _strips_for(step, block_size))}
+    if not methods and all(step.primitive is not nchwc.reorder_output for step in program.steps):
         return program
-    between = _between_ends(program, [*methods], lanes)
+    between = _between_ends(program, [*methods], block_size)
     return program.rewrite(_Rewriter(program, methods, between, filters).change)
 
 
@@ -40,49 +41,49 @@ def _images(step: Step) -> list[Tensor]:
     return [x for x in step.inputs if x.array is None]
 
 
-def _is_first_layer(step: Step, lanes: int) -> bool:
-    """Whether it is a convolution of so few channels that it reads them unpacked."""
-    return step.primitive.name == "Conv" and sizes_of(step.inputs[0])[1] < lanes
+def _is_first_layer(step: Step, block_size: int) -> bool:
+    """Whether it is a convolution of so few channels that it reads them in NCHW."""
+    return step.primitive.name == "Conv" and sizes_of(step.inputs[0])[1] < block_size
 
 
-def _has_packed_form(step: Step, lanes: int) -> bool:
+def _has_nchwc_form(step: Step, block_size: int) -> bool:
     name, images, out = step.primitive.name, _images(step), step.outputs()[0]
-    if not images or not all(map(is_image, (out, *images))) or sizes_of(out)[1] % lanes:
+    if not images or not all(map(is_image, (out, *images))) or sizes_of(out)[1] % block_size:
         return False
     if name in _ELEMENTWISE:
         return all(x.shape == (out.shape if x.array is None else ()) for x in step.inputs)
-    whole_blocks = all(sizes_of(x)[1] % lanes == 0 for x in images)
+    whole_blocks = all(sizes_of(x)[1] % block_size == 0 for x in images)
     if name == "Concat":
         return whole_blocks and step.attrs["axis"] == 1 and len(images) == len(step.inputs)
     if any(x.array is None for x in step.inputs[1:]):
         return False
     if name == "Conv" and step.attrs["group"] == 1:
-        return whole_blocks or _is_first_layer(step, lanes)
+        return whole_blocks or _is_first_layer(step, block_size)
     if name == "Conv":
         return step.attrs["group"] == out.shape[1] == images[0].shape[1]
-    return name in (*packed.POOLS, "BatchNormalization")
+    return name in (*nchwc.POOLS, "BatchNormalization")
 
 
-def _strips_for(step: Step, lanes: int) -> strips.Strips | None:
-    if step.primitive.name != "Conv" or not _has_packed_form(step, lanes):
+def _strips_for(step: Step, block_size: int) -> strips.Strips | None:
+    if step.primitive.name != "Conv" or not _has_nchwc_form(step, block_size):
         return None
     attrs = dict(step.attrs)
-    if attrs.pop("group") > 1:
+    if attrs.pop("group") > 1 or step.primitive is DIRECT:
         return None
     batch, channels, height, width = sizes_of(step.inputs[0])
     filters = sizes_of(step.inputs[1])[0]
     method = best_winograd(
-        Layer(Window(**attrs), (batch, height, width), channels, filters, True, lanes)
+        Layer(Window(**attrs), (batch, height, width), channels, filters, True, block_size)
     )
     return method if isinstance(method, strips.Strips) else None
 
 
-def _between_ends(program: Program, by_strips: Sequence[Step], lanes: int) -> set[Step]:
+def _between_ends(program: Program, by_strips: Sequence[Step], block_size: int) -> set[Step]:
     """The steps on an unbroken way between two places where the layout changes in any case."""
-    steps = [step for step in program.steps if _has_packed_form(step, lanes)]
+    steps = [step for step in program.steps if _has_nchwc_form(step, block_size)]
     after: set[Step | None] = {*by_strips, *(x for x in program.steps if transposes(x, FROM_NHWC))}
     for step in steps:
-        if _is_first_layer(step, lanes) or any(x.step in after for x in _images(step)):
+        if _is_first_layer(step, block_size) or any(x.step in after for x in _images(step)):
             after.add(step)
     before = {*by_strips, *(x.inputs[0].step for x in program.steps if transposes(x, TO_NHWC))}
     for step in reversed(steps):
@@ -92,7 +93,7 @@ def _between_ends(program: Program, by_strips: Sequence[Step], lanes: int) -> se
 
 
 class _Rewriter:
-    """Each result is unpacked at once. A step that can take it packed looks through that."""
+    """Each result goes back to NCHW at once. A step that can take NCHWc looks through that."""
 
     def __init__(
         self,
@@ -102,7 +103,7 @@ class _Rewriter:
         filters: Filters,
     ) -> None:
         self._methods, self._between = methods, between
-        self._filters, self._lanes = filters, filters.lanes
+        self._filters, self._block_size = filters, filters.block_size
         self._readers = reader_counts(program)
         self._lines: dict[Key, Lines] = {}
         self._made: set[Key] = set()
@@ -112,54 +113,54 @@ class _Rewriter:
     ) -> Sequence[Tensor] | None:
         follows = any(x.key in self._made for x in inputs)
         if follows and transposes(step, TO_NHWC):
-            return [packed.unpack(self._packed(inputs[0]).image, channels_last=True)]
+            return [nchwc.from_nchwc(self._in_blocks(inputs[0]).image, channels_last=True)]
         if step.primitive.name in _ELEMENTWISE and (follows or step in self._between):
-            if not _has_packed_form(step, self._lanes):
+            if not _has_nchwc_form(step, self._block_size):
                 return None
             lines = self._fused(step, inputs) or self._elementwise(step, inputs, attrs)
         elif step in self._between:
             lines = self._layer(step, inputs, attrs)
         else:
             return None
-        result = packed.unpack(lines.image)
+        result = nchwc.from_nchwc(lines.image)
         self._lines[result.key] = lines
         self._made.add(result.key)
         return [result]
 
-    def _packed(self, x: Tensor) -> Lines:
+    def _in_blocks(self, x: Tensor) -> Lines:
         if x.key not in self._lines:
             last = transposes(x.step, FROM_NHWC)
-            image = packed.pack(prim.transpose(x, TO_NHWC) if last else x, channels_last=last)
-            self._lines[x.key] = Lines.of(image, self._lanes)
+            image = nchwc.to_nchwc(prim.transpose(x, TO_NHWC) if last else x, channels_last=last)
+            self._lines[x.key] = Lines.of(image, self._block_size)
         return self._lines[x.key]
 
     def _layer(self, step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Lines:
         name, (x, *others) = step.primitive.name, inputs
         if name == "Concat":
-            out = prim.concat([self._packed(each).image for each in inputs], 1)
-        elif name in packed.POOLS:
-            out = packed.POOLS[name](self._packed(x).image, **attrs)
+            out = prim.concat([self._in_blocks(each).image for each in inputs], 1)
+        elif name in nchwc.POOLS:
+            out = nchwc.POOLS[name](self._in_blocks(x).image, **attrs)
         elif name == "BatchNormalization":
             out = self._normalized(x, *map(array_of, others), **attrs)
         else:
             weight, bias = array_of(others[0]), others[1].array if others[1:] else None
             if step in self._methods:
                 return strips.convolve(
-                    self._packed(x), weight, bias, self._methods[step], self._filters
+                    self._in_blocks(x), weight, bias, self._methods[step], self._filters
                 )
-            image = x if _is_first_layer(step, self._lanes) else self._packed(x).image
+            image = x if _is_first_layer(step, self._block_size) else self._in_blocks(x).image
             window = Window(*(attrs[field] for field in Window._fields))
-            filters = self._filters.packed(weight)
-            out = packed.convolve(image, filters, bias, window, attrs["group"])
-        return Lines.of(out, self._lanes)
+            filters = self._filters.reordered(weight)
+            out = nchwc.convolve(image, filters, bias, window, attrs["group"])
+        return Lines.of(out, self._block_size)
 
     def _normalized(
         self, x: Tensor, scale: Array, bias: Array, mean: Array, variance: Array, *, epsilon: float
     ) -> Tensor:
         factor = scale / np.sqrt(variance + epsilon)
-        filters = self._filters.packed(factor.reshape(-1, 1, 1, 1))
-        image, window = self._packed(x).image, Window.of((1, 1))
-        return packed.convolve(image, filters, bias - mean * factor, window, len(factor))
+        filters = self._filters.reordered(factor.reshape(-1, 1, 1, 1))
+        image, window = self._in_blocks(x).image, Window.of((1, 1))
+        return nchwc.convolve(image, filters, bias - mean * factor, window, len(factor))
 
     def _fused(self, step: Step, inputs: list[Tensor]) -> Lines | None:
         """A sum or an activation as part of the convolution whose result only it reads."""
@@ -168,22 +169,22 @@ class _Rewriter:
             if x.key not in self._made or self._readers[step.inputs[position].key] > 1:
                 continue
             conv = self._lines[x.key].values.step
-            if not conv or conv.primitive is not packed.packed_conv or "activation" in conv.attrs:
+            if not conv or conv.primitive is not nchwc.nchwc_conv or "activation" in conv.attrs:
                 continue
             if name in _ACTIVATIONS:
                 numbers = [*(float(array_of(each)) for each in inputs[1:]), *step.attrs.values()]
                 fused = {"activation": name, "activation_params": numbers or None}
-                out = packed.packed_conv(*conv.inputs, **conv.attrs, **fused)
+                out = nchwc.nchwc_conv(*conv.inputs, **conv.attrs, **fused)
             elif name == "Add" and len(conv.inputs) == 3 and len(_images(step)) == 2:
-                other = self._packed(inputs[1 - position]).image
-                out = packed.packed_conv(*conv.inputs, other, **conv.attrs)
+                other = self._in_blocks(inputs[1 - position]).image
+                out = nchwc.nchwc_conv(*conv.inputs, other, **conv.attrs)
             else:
                 continue
-            return Lines.of(out, self._lanes)
+            return Lines.of(out, self._block_size)
         return None
 
     def _elementwise(self, step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Lines:
-        images = [self._packed(x) for x in inputs if x.array is None]
+        images = [self._in_blocks(x) for x in inputs if x.array is None]
         model = min(images, key=lambda lines: lines.in_order)
-        operands = [self._packed(x).arranged_as(model) if x.array is None else x for x in inputs]
+        operands = [self._in_blocks(x).arranged_as(model) if x.array is None else x for x in inputs]
         return model.holding(step.primitive(*operands, **attrs))
