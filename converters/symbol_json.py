@@ -12,6 +12,7 @@ from gluonnx.base import DynamicShapeError, MXNetError, UnsupportedError, listed
 from gluonnx.converters import mxnet2
 from gluonnx.converters.files import PathLike, reading, staged
 from gluonnx.converters.fused import inline_fused, is_quantized
+from gluonnx.converters.raising.portable import Inputs, portable
 from gluonnx.ir.graph import VARIABLE, Entry, Graph, Node
 from gluonnx.ops.attributes import spell
 from gluonnx.ops.foreign import FOREIGN
@@ -168,9 +169,10 @@ def _entry(link: Any, earlier: list[Node], total: int) -> Entry:
     raise MXNetError("an entry must have the form [node index, output index]")
 
 
-def to_json(graph: Graph, np_shape: bool = False) -> str:
+def to_json(graph: Graph, np_shape: bool = False, inputs: Inputs = None) -> str:
     """The text that MXNet 1.9.1 loads."""
-    document = _document(graph)
+    _check_writable(graph)
+    document = _document(portable(graph, inputs))
     attrs = {"mxnet_version": ["int", MXNET_VERSION]}
     if np_shape or any(node.np_shape for node in graph.nodes):
         attrs = {"is_np_shape": ["int", 1], **attrs}
@@ -181,28 +183,34 @@ def to_json(graph: Graph, np_shape: bool = False) -> str:
     return f'{{\n  "nodes": [\n{nodes}\n  ]{rest}\n}}'
 
 
-def write_graph(path: PathLike, graph: Graph, np_shape: bool = False) -> None:
-    text = to_json(graph, np_shape)
+def write_graph(
+    path: PathLike, graph: Graph, np_shape: bool = False, inputs: Inputs = None
+) -> None:
+    text = to_json(graph, np_shape, inputs)
     with staged(path) as (draft,):
         draft.write_bytes(text.encode())
 
 
+def _check_writable(graph: Graph) -> None:
+    for node in graph.nodes:
+        if node.op == FOREIGN:
+            raise UnsupportedError(
+                "the symbol holds ONNX nodes, whose translation needs their weights; call export "
+                "on the block, or read the model with mx.onnx.import_model"
+            )
+        if node.op == "_gradient":
+            raise UnsupportedError(f"MXNet has no operator for {node!r}; export to ONNX instead")
+        if dynamic := [key for key, value in node.attrs.items() if not isinstance(value, str)]:
+            raise DynamicShapeError(f"{node!r}: symbol JSON cannot hold the dynamic {dynamic[0]}")
+        for subgraph in node.subgraphs:
+            _check_writable(subgraph)
+
+
 def _document(graph: Graph) -> dict[str, Any]:
-    if any(node.op == FOREIGN for node in graph.nodes):
-        raise UnsupportedError(
-            "the symbol holds ONNX nodes, whose translation needs their weights; call export on "
-            "the block, or read the model with mx.onnx.import_model"
-        )
-    if foreign := [n for n in graph.nodes if not n.is_variable and not find(n.op).in_mxnet]:
-        raise UnsupportedError(
-            f"MXNet has no operator for {listed(foreign)}; export to ONNX instead"
-        )
     number = {node: i for i, node in enumerate(graph.nodes)}
     records, row_starts = [], [0]
     for node in graph.nodes:
         record: dict[str, Any] = {"op": node.op, "name": node.name}
-        if dynamic := [key for key, value in node.attrs.items() if not isinstance(value, str)]:
-            raise DynamicShapeError(f"{node!r}: symbol JSON cannot hold the dynamic {dynamic[0]}")
         if node.attrs:
             record["attrs"] = dict(sorted(node.attrs.items()))
         slots = () if node.is_variable else call_of(node).inputs

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from gluonnx import model
 from gluonnx.base import ArgumentError, MXNetError, NotTraceable, UnsupportedError, listed
-from gluonnx.converters.files import PathLike
+from gluonnx.converters.files import PathLike, staged
+from gluonnx.converters.symbol_json import write_graph
 from gluonnx.gluon.base_block import Block
 from gluonnx.gluon.block_trace import BlockTrace, Signature
 from gluonnx.gluon.parameter import Parameter
@@ -18,10 +19,11 @@ from gluonnx.gluon.structure import check_plain, flatten
 from gluonnx.gluon.watching import find_block
 from gluonnx.ir import dims
 from gluonnx.ir.graph import Entry, Graph, Node
-from gluonnx.ir.mode import switched
+from gluonnx.ir.mode import mode, switched
 from gluonnx.ir.types import Type
 from gluonnx.name import NameManager
 from gluonnx.ndarray.ndarray import NDArray, array
+from gluonnx.ndarray.utils import save
 from gluonnx.ops.foreign import FOREIGN
 from gluonnx.ops.nodes import TRACED_SHAPE, auxiliary_variables
 from gluonnx.primitives.movement import normalize_axis
@@ -123,8 +125,14 @@ def to_checkpoint(
     aux_names = {node.name for node in auxiliary_variables(graph)}
     args = {name: x for name, x in values.items() if name not in aux_names}
     aux = {name: x for name, x in values.items() if name in aux_names}
-    model.save_checkpoint(prefix, epoch, Symbol(graph.outputs), args, aux, remove_amp_cast)
-    return model.checkpoint_files(prefix, epoch)
+    seen = block._last_call[1] if block._last_call else ()
+    inputs = {name: Type(*seen[x][1:]) for name, x in sources.items() if isinstance(x, int)}
+    files = model.checkpoint_files(prefix, epoch)
+    with staged(*files) as (symbol_file, params_file):
+        graph = Symbol(graph.outputs)._for_saving(remove_amp_cast)
+        write_graph(symbol_file, graph, mode.np_shape, inputs)
+        save(params_file, model.tagged(args, aux))
+    return files
 
 
 def _with_dynamic_axes(signature: Signature, axes: Mapping[str, Any]) -> Signature:

@@ -50,7 +50,7 @@ class Operator:
         states: gives the names of auxiliary inputs that the operator's own code keeps up to date.
         mutates: inputs that an imperative call overwrites, or a function of the attributes giving
             their positions. The body returns their new values after its outputs.
-        in_mxnet: whether MXNet 1.9.1 has the operator, so that symbol JSON may name it.
+        in_mxnet: whether MXNet 1.9.1 has the operator, and so runs symbol JSON that names it.
         init: `__init__` attributes for the variables that composing the operator creates.
     """
 

@@ -1,4 +1,4 @@
-"""Operators that came with MXNet 2.0. They export to ONNX, but 1.9.1 cannot load them."""
+"""Operators that came with MXNet 2.0. They export to ONNX, but 1.9.1 lacks them."""
 
 from __future__ import annotations
 
