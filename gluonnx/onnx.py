@@ -20,10 +20,20 @@ from gluonnx.symbol.symbol import Symbol
 from gluonnx.transforms.decompose import without_labels
 
 if TYPE_CHECKING:
+    from gluonnx.converters.raising.graph import Raised
     from gluonnx.gluon.parameter import Contexts
     from gluonnx.gluon.symbol_block import SymbolBlock
 
 __all__ = ["export_model", "get_model_metadata", "import_model", "import_to_gluon"]
+
+
+def _raised(path: PathLike, shapes: Mapping[str, Sequence[int | str | None]]) -> Raised:
+    from gluonnx.converters.onnx_import.checkpoint import import_checkpoint  # onnx loads slowly
+    from gluonnx.converters.onnx_import.reader import read_model
+
+    model = read_model(path)
+    with naming(path):
+        return import_checkpoint(model, shapes)
 
 
 def import_model(
@@ -35,9 +45,7 @@ def import_model(
         input_shapes: by input name, shapes to use in place of the declared ones, for a model
             whose dynamic axes MXNet cannot express. A string or None is a dynamic axis.
     """
-    from gluonnx.converters.onnx_import.checkpoint import import_checkpoint  # onnx loads slowly
-
-    result = import_checkpoint(model_file, input_shapes or {})
+    result = _raised(model_file, input_shapes or {})
     args, aux = (
         {name: array(x, dtype=x.dtype) for name, x in group.items()}
         for group in (result.args, result.aux)
@@ -51,10 +59,9 @@ def import_to_gluon(
     input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
 ) -> SymbolBlock:
     """What `import_model` gives, as a block. `SymbolBlock.from_onnx` takes more models."""
-    from gluonnx.converters.onnx_import.checkpoint import import_checkpoint
     from gluonnx.gluon.symbol_block import SymbolBlock
 
-    result = import_checkpoint(model_file, input_shapes or {})
+    result = _raised(model_file, input_shapes or {})
     return SymbolBlock._of(result.graph, [*result.inputs], {**result.args, **result.aux}, ctx)
 
 

@@ -7,28 +7,34 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gluonnx.base import ArgumentError, DynamicShapeError, ShapeError, listed
-from gluonnx.converters.files import PathLike, naming
 from gluonnx.converters.onnx_import.graph import to_graph
-from gluonnx.converters.onnx_import.reader import Port, read_model
+from gluonnx.converters.onnx_import.reader import OnnxModel, Port
 from gluonnx.converters.onnx_import.rules.suppression import with_masks_joined
 from gluonnx.converters.raising.graph import Raised, raise_graph
 from gluonnx.ir import dims
 from gluonnx.ir.dims import Dim, Shape, Size
+from gluonnx.ir.graph import Entry, Node
 from gluonnx.ir.names import Names
 from gluonnx.ir.types import DType, Type, as_dtype
+from gluonnx.ops.attributes import spell
 
 GivenShape = Sequence[Size | str | None]
 
 
 def import_checkpoint(
-    path: PathLike, shapes: Mapping[str, GivenShape] = {}, dtypes: Mapping[str, DType] = {}
+    model: OnnxModel, shapes: Mapping[str, GivenShape] = {}, dtypes: Mapping[str, DType] = {}
 ) -> Raised:
     """`shapes` and `dtypes` take the place of what the file declares for those inputs."""
-    model = read_model(path)
-    with naming(path):
-        imported = to_graph(with_masks_joined(model))
-        types = input_types(imported.inputs, shapes, dtypes)
-        return raise_graph(imported.graph, imported.weights, types)
+    graph, weights, ports = to_graph(with_masks_joined(model))
+    types = input_types(ports, shapes, dtypes)
+    declared = {x.name: spell(x.dtype) for x in ports if x.dtype != types[x.name].dtype}
+
+    def as_declared(node: Node) -> Node:
+        if not node.is_variable or node.name not in declared:
+            return node
+        return Node("Cast", f"{node.name}_cast", {"dtype": declared[node.name]}, (Entry(node),))
+
+    return raise_graph(graph.rewrite(as_declared), weights, types)
 
 
 def input_types(

@@ -23,6 +23,7 @@ from gluonnx.primitives.tensor import Tensor
 _MOST_EMBEDDED_BYTES = 4096  # larger constants tell nothing about shapes
 _PROBE_SECONDS = 10
 _RANDOM = re.compile("Random.*|Bernoulli|Multinomial|.*Dropout")
+_QUANTIZED = re.compile(".*(Quantize|Integer).*|Q[A-Z].*")
 
 
 @dataclass(eq=False, repr=False)
@@ -50,6 +51,11 @@ class Fragment:
     @property
     def is_random(self) -> bool:
         return any(_RANDOM.fullmatch(node.op_type) for node in protos.nested(self.nodes))
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether its integers stand for real numbers, so that their gradient is not zero."""
+        return any(_QUANTIZED.fullmatch(node.op_type) for node in protos.nested(self.nodes))
 
     def run(self, *arrays: Array, options: Any = None) -> list[Array]:
         dtypes = tuple(array.dtype for array in arrays)
@@ -154,11 +160,18 @@ class Fragment:
             [_info(name, dtype, [None] * rank) for name, (dtype, rank) in zip(self.inputs, kinds)]
         )
         try:
-            graph = onnx.version_converter.convert_version(model, opset).graph
+            model = onnx.version_converter.convert_version(model, opset)
+            # The converter leaves attributes that were dropped, and makes float32 of any number.
+            onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
         except Exception:  # onnx's errors share no narrower base class
             return None
+        graph = model.graph
         if [each.name for each in graph.output] != [*self.outputs]:
             return None
+        for node in protos.nested(graph.node):
+            schema = None if protos.domain_of(node) else protos.schema_of(node, {"": opset})
+            if schema and any(each.name not in schema.attributes for each in node.attribute):
+                return None
         constants = [helper.make_node("Constant", [], [x.name], value=x) for x in graph.initializer]
         return [*constants, *graph.node]
 

@@ -15,9 +15,9 @@ from gluonnx.base import ShapeError, UnsupportedError, listed
 from gluonnx.converters.onnx_import import interpreter, protos
 from gluonnx.converters.onnx_import.fragment import Fragment
 from gluonnx.converters.onnx_import.reader import OnnxModel, Port
+from gluonnx.converters.onnx_import.rules.quantized import unrounded_chain
 from gluonnx.converters.onnx_import.sigmoids import with_sigmoids_joined
 from gluonnx.converters.onnx_import.weights import untied, weight_names
-from gluonnx.converters.raising.layers import for_mxnet
 from gluonnx.ir.graph import VARIABLE, Entry, Graph, Node, topological_order
 from gluonnx.ir.types import DTYPES, FLOAT16, Array, DType
 from gluonnx.ops.attributes import spell
@@ -37,15 +37,33 @@ class Imported(NamedTuple):
 class _Nodes(Foreign):
     fragment: Fragment
 
+    def translated(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return interpreter.translate(self.fragment, inputs)
+
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return interpreter.apply(self.fragment, inputs)
+
+
+@dataclass(eq=False, repr=False)
+class _Dequantizing(_Nodes):
+    """Its gradient is that of `unrounded`, which takes the inputs after those of `fragment`."""
+
+    unrounded: Fragment
+
+    def translated(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return super().translated(inputs[: len(self.fragment.inputs)])
+
+    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        count = len(self.fragment.inputs)
+        (out,) = super().__call__(inputs[:count])
+        return [interpreter.with_gradient_of(self.unrounded, inputs[count:], out)]
 
 
 @dataclass(eq=False, repr=False)
 class _Constant(Foreign):
     array: Array
 
-    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def translated(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return [prim.constant(self.array)]
 
 
@@ -55,15 +73,13 @@ class _Input(Foreign):
 
     port: Port
 
-    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def translated(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         (x,), (name, shape, dtype, _) = inputs, self.port
         if shape == () and x.shape == (1,):
             x = prim.reshape(x, ())
         if shape is not None and len(shape) != x.ndim:
             raise ShapeError(f"the model's input {name!r} has the {len(shape)} axes {shape}")
-        follows_weights = dtype is None or (
-            dtype.kind == x.dtype.kind == "f" and not for_mxnet.get()
-        )
+        follows_weights = dtype is None or dtype.kind == x.dtype.kind == "f"
         return [x if dtype is None or follows_weights else prim.cast(x, dtype)]
 
 
@@ -129,13 +145,16 @@ class _Builder:
             return [self._makers[x] for x in protos.reads(every[i]) if not self._is_array(x)]
 
         nodes = [every[i] for i in topological_order([position], hidden_makers)]
-        made = {value for each in nodes for value in each.output}
-        inputs = [*dict.fromkeys(x for each in nodes for x in protos.reads(each) if x not in made)]
         kinds = [self._types.get(value, onnx.TypeProto()).tensor_type for value in outputs]
         ranks = {x: len(k.shape.dim) for x, k in zip(outputs, kinds) if k.HasField("shape")}
-        fragment = Fragment(nodes, inputs, outputs, self._model.opsets, ranks)
+        fragment = Fragment(nodes, protos.free_inputs(nodes), outputs, self._model.opsets, ranks)
         dtypes = [protos.ELEMENT_TYPES.get(kind.elem_type) for kind in kinds]
-        call = _Nodes(protos.op_name(proto), dtypes, fragment)
+        call, inputs = _Nodes(protos.op_name(proto), dtypes, fragment), fragment.inputs
+        if chain := unrounded_chain(proto, every, self._makers):
+            unrounded = Fragment(chain, protos.free_inputs(chain), outputs, fragment.opsets)
+            if all(map(self._is_array, unrounded.inputs)):
+                call = _Dequantizing(call.op, dtypes, fragment, unrounded)
+                inputs = [*inputs, *unrounded.inputs]
         node = self._foreign(name, call, [self._entries[value] for value in inputs])
         self._entries.update((value, Entry(node, i)) for i, value in enumerate(outputs))
 

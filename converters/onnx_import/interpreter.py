@@ -13,27 +13,18 @@ import onnx
 from onnx import NodeProto, helper
 
 from gluonnx import primitives as prim
-from gluonnx.base import (
-    DTypeError,
-    DynamicShapeError,
-    MXNetError,
-    ShapeError,
-    UnsupportedError,
-    located,
-)
+from gluonnx.base import DynamicShapeError, MXNetError, ShapeError, UnsupportedError
 from gluonnx.converters.onnx_import import protos
 from gluonnx.converters.onnx_import.fragment import Fragment
 from gluonnx.converters.onnx_import.opaque import is_writable, opaque
-from gluonnx.converters.onnx_import.table import Site, rules
-from gluonnx.converters.raising.layers import for_mxnet
+from gluonnx.converters.onnx_import.table import Site, require, rules
+from gluonnx.converters.raising.layers import converted, with_layers_inlined
 from gluonnx.ir import dims
 from gluonnx.ir.dims import Dim
 from gluonnx.ir.mode import mode
+from gluonnx.ir.types import FLOAT16, FLOAT32, DType
 from gluonnx.primitives import Tensor
-from gluonnx.primitives.program import REFUSALS
 
-# A malformed node makes a rule fail in any of these ways. onnxruntime then has the last word.
-_DECLINED = (*REFUSALS, TypeError, KeyError, AttributeError, MemoryError)
 _INDIFFERENT_TO_DTYPE = {"Constant", "Identity", "Shape", "Size", "Reshape", "Cast"}
 _MOST_ELEMENTS = 2**48
 # Loops are unrolled, and those inside loops multiply. This counts down the nodes of one fragment.
@@ -41,8 +32,8 @@ _MOST_UNROLLED = 20_000
 _allowance: ContextVar[Iterator[int]] = ContextVar("allowance")
 
 
-def apply(fragment: Fragment, inputs: Sequence[Tensor]) -> list[Tensor]:
-    """The outputs of a fragment, translated if it can be."""
+def _by_rules(fragment: Fragment, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The one translation. An `UnsupportedError` declines it, and any other error is a fault."""
     values: dict[str, Any] = dict(zip(fragment.inputs, inputs))
     _allowance.set(iter(range(_MOST_UNROLLED, 0, -1)))
     try:
@@ -50,20 +41,49 @@ def apply(fragment: Fragment, inputs: Sequence[Tensor]) -> list[Tensor]:
             for node in fragment.nodes:
                 needed = fragment.outputs if node is fragment.nodes[-1] else node.output
                 values.update(_translate(node, values, fragment.opsets, needed))
-        results = [values[name] for name in fragment.outputs]
-        if not all(isinstance(x, Tensor) for x in results):
-            raise UnsupportedError("arrays cannot hold a sequence")
-    except _DECLINED as reason:
-        return _untranslated(fragment, inputs, reason)
+    except DynamicShapeError as error:  # the node is valid, but its rule needs fixed sizes
+        raise UnsupportedError(str(error)) from error
+    except MemoryError:
+        raise ShapeError("no memory holds its result") from None
+    results = [values[name] for name in fragment.outputs]
+    require(all(isinstance(x, Tensor) for x in results), "a sequence")
     for x in results:
         if dims.surely_less(_MOST_ELEMENTS, x.size):
             raise ShapeError(f"no memory holds its result, which has the shape {x.shape}")
+    return results
+
+
+def translate(fragment: Fragment, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The outputs of a fragment in primitives and layers, or else as one opaque step."""
+    try:
+        return _by_rules(fragment, inputs)
+    except UnsupportedError as reason:
+        return _untranslated(fragment, inputs, reason)
+
+
+def apply(fragment: Fragment, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The outputs of a fragment, in the form that runs and is exported."""
+    try:
+        results = with_layers_inlined(_by_rules(fragment, inputs), {x.key for x in inputs})
+    except UnsupportedError as reason:
+        return _untranslated(fragment, inputs, reason)
     entry = rules().get(protos.op_name(fragment.nodes[-1]))
-    translating = for_mxnet.get() or mode.training  # a gradient runs the translation anyway
-    if entry and entry.native and not translating and _may_stay(fragment, inputs, results):
+    # In training, the gradient runs the translation anyway.
+    if entry and entry.native and not mode.training and _may_stay(fragment, inputs, results):
         native = opaque(fragment, inputs, UnsupportedError(), [x.type for x in results])
         return [prim.with_gradient(x, [y], _pass_on) for x, y in zip(native, results)]
     return results
+
+
+def with_gradient_of(fragment: Fragment, inputs: Sequence[Tensor], out: Tensor) -> Tensor:
+    """`out`, with the gradient of the fragment's result if that has a translation."""
+    if out.step is None or out.dtype.kind != "f":
+        return out
+    try:
+        (result,) = with_layers_inlined(_by_rules(fragment, inputs), {x.key for x in inputs})
+    except UnsupportedError:
+        return out
+    return prim.with_gradient(out, [result], _pass_on)
 
 
 def _pass_on(grad: Tensor, out: Tensor, translated: Tensor) -> Tensor:
@@ -76,25 +96,25 @@ def _may_stay(fragment: Fragment, inputs: Sequence[Tensor], results: Sequence[Te
         return False
     if fragment.nodes[-1].op_type == "If" and inputs[0].array is not None:
         return False
+    if any(x.name == "ceil_mode" and x.i for x in fragment.nodes[-1].attribute):
+        return False  # before opset 22, runtimes differ on a last window that starts in the padding
     own = {size for x in inputs for size in x.shape if isinstance(size, Dim)}
     fresh = (n.atom for x in results for n in x.shape if isinstance(n, Dim) and n not in own)
     return not any(atom and atom.source for atom in fresh) and is_writable(fragment, inputs)
 
 
-def _untranslated(fragment: Fragment, inputs: Sequence[Tensor], reason: Exception) -> list[Tensor]:
-    if not all(isinstance(x, Tensor) for x in inputs):
-        raise reason
-    if not isinstance(reason, MXNetError):
-        reason = located(reason, "its inputs or attributes do not suit it")
-    wrong_input = isinstance(reason, ShapeError | DTypeError)
-    wrong_input = wrong_input and not isinstance(reason, DynamicShapeError)
+def _untranslated(fragment: Fragment, inputs: Sequence[Tensor], reason: MXNetError) -> list[Tensor]:
+    """onnxruntime has the last word. If it refuses too, a layer's own message is the better one."""
+    if isinstance(reason.__cause__, MXNetError):
+        reason = reason.__cause__
+    doubtful = not isinstance(reason, UnsupportedError | DynamicShapeError)
     try:
         results = opaque(fragment, inputs, reason)
-        if wrong_input and results[0].array is None and dims.is_static([x.shape for x in inputs]):
+        if doubtful and results[0].array is None and dims.is_static([x.shape for x in inputs]):
             fragment.probe(inputs)  # onnxruntime finds many faults only when it runs
         return results
     except MXNetError as error:
-        raise (reason if wrong_input or for_mxnet.get() else error) from None
+        raise (reason if doubtful else type(error)(f"{reason}, and {error}")) from None
 
 
 def _translate(
@@ -109,6 +129,11 @@ def _translate(
     wide = any(isinstance(x, Tensor) and x.dtype == "uint64" for x in inputs)
     if wide and node.op_type not in _INDIFFERENT_TO_DTYPE:
         raise UnsupportedError("uint64 has no translation")
+    halves = {x.dtype for x in inputs if isinstance(x, Tensor) and x.dtype.kind == "f"} == {FLOAT16}
+    if halves and (entry.widen if entry else not any("type" in x.name for x in node.attribute)):
+        widened = {name: _as(FLOAT32, x) for name, x in zip(node.input, inputs)}
+        results = _translate(node, {**dict.fromkeys(node.input), **widened}, opsets, needed)
+        return {name: _as(FLOAT16, x) for name, x in results.items()}
     if entry is None:
         return _through_body(node, inputs, opsets)
     attrs = {
@@ -120,6 +145,10 @@ def _translate(
     read = [i for i, name in enumerate(node.output) if name and name in needed]
     site = Site(opsets.get(protos.domain_of(node), 1), read, len(node.output))
     return dict(zip(node.output, entry(inputs, attrs, site)))
+
+
+def _as(dtype: DType, x: Tensor | None) -> Tensor | None:
+    return converted(x, dtype) if isinstance(x, Tensor) and x.dtype.kind == "f" else x
 
 
 def _run_nodes(
@@ -135,7 +164,7 @@ def _run_nodes(
         try:
             values.update(_translate(node, values, opsets, needed))
         except MXNetError as error:
-            raise type(error)(f"in its {node.op_type}, {error}") from None
+            raise type(error)(f"in its {node.op_type}, {error}") from error.__cause__
     return [values[name] for name in outputs]
 
 

@@ -8,32 +8,40 @@ from typing import Any
 
 import onnx
 
+from gluonnx.base import MXNetError
 from gluonnx.converters.onnx_import import protos
 from gluonnx.converters.onnx_import.fragment import Fragment
 from gluonnx.converters.onnx_writer import OPSETS
 from gluonnx.converters.raising.layers import Inexpressible
+from gluonnx.ir.dims import Shape
 from gluonnx.ir.types import Type
 from gluonnx.primitives.tensor import Tensor, Writer, no_gradient
 
 
 def opaque(
-    fragment: Fragment, inputs: Sequence[Tensor], reason: Exception, types: Sequence[Type] = ()
+    fragment: Fragment, inputs: Sequence[Tensor], reason: MXNetError, types: Sequence[Type] = ()
 ) -> list[Tensor]:
     """Apply the nodes. `reason` says why they are not translated; `types` spares inferring them."""
+
+    def infer(*inputs: Tensor, shapes: Sequence[Shape]) -> list[Type]:
+        known = [Type(shape, each.dtype) for shape, each in zip(shapes, types)]
+        return known or fragment.types(*inputs)
+
     primitive = Inexpressible(
         f"ONNX's {fragment.title}",  # passes know the real primitives by their names
-        fragment.run,
-        (lambda *_: types) if types else fragment.types,
+        lambda *arrays, shapes: fragment.run(*arrays),
+        infer,
         standard=False,
+        sized=True,  # a copy of the program has data-dependent sizes of its own
         random=fragment.is_random,
     )
     primitive.title, primitive.reason = fragment.title, reason
-    results = primitive.several(*inputs)
-    if not any(x.dtype.kind == "f" for x in results):
+    results = primitive.several(*inputs, shapes=tuple(each.shape for each in types))
+    if not (fragment.is_quantized or any(x.dtype.kind == "f" for x in results)):
         primitive.vjp(no_gradient)
     if results[0].array is None and is_writable(fragment, inputs):
         primitive.least_opset = fragment.least_opset
-        primitive.onnx(functools.partial(_write, fragment))
+        primitive.onnx(lambda writer, *inputs, shapes: _write(fragment, writer, *inputs))
     return results
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -105,6 +105,12 @@ def reads(node: NodeProto) -> list[str]:
         wanted = [name for inner in graph.node for name in reads(inner)]
         names += [name for name in (*wanted, *(x.name for x in graph.output)) if name not in own]
     return [name for name in dict.fromkeys(names) if name]
+
+
+def free_inputs(nodes: Sequence[NodeProto]) -> list[str]:
+    """The values that these nodes read and do not make."""
+    made = {name for node in nodes for name in node.output}
+    return [*dict.fromkeys(name for node in nodes for name in reads(node) if name not in made)]
 
 
 def attribute_value(attribute: onnx.AttributeProto) -> Any:

@@ -78,7 +78,7 @@ def read_model(path: PathLike, check: bool = True) -> OnnxModel:
                 "ONNX nor onnxruntime defines them, so export the model again without them"
             )
         if check:
-            validation.check_nodes(nodes, model.opsets)
+            validation.check_nodes(nodes, model.opsets, arrays)
         return model
 
 

@@ -2,8 +2,8 @@
 
 Inputs arrive by position, with None for one that is left out, and attributes by keyword, so one
 parameter serves for what a later opset turned from an attribute into an input. A rule that lacks
-a parameter for some attribute, gives no tensor for a needed output or raises leaves the node
-untranslated.
+a parameter for some input or attribute, gives no tensor for a needed output or raises an
+`UnsupportedError` leaves the node untranslated.
 """
 
 from __future__ import annotations
@@ -32,16 +32,18 @@ class Site(NamedTuple):
 
 class Rule(NamedTuple):
     function: Callable[..., Any]
-    parameters: Mapping[str, inspect.Parameter]
+    signature: inspect.Signature
     native: bool
+    widen: bool
 
     def __call__(self, inputs: Sequence[Any], attrs: dict[str, Any], site: Site) -> list[Any]:
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in self.parameters.values())
-        if unknown := [x for x in attrs if not (takes_any or x in self.parameters) or x == "site"]:
-            raise UnsupportedError(f"the attribute {unknown[0]!r:.80} has no translation")
-        result = self.function(
-            *inputs, **attrs, **{"site": site} if "site" in self.parameters else {}
-        )
+        require("site" not in attrs, "the attribute 'site'")
+        attrs = {**attrs, "site": site} if "site" in self.signature.parameters else attrs
+        try:
+            self.signature.bind(*inputs, **attrs)
+        except TypeError as misfit:
+            raise UnsupportedError(f"this form has no translation ({misfit!s:.100})") from None
+        result = self.function(*inputs, **attrs)
         results = [*result] if isinstance(result, list) else [result]
         for index in site.needed:
             require(index < len(results) and results[index] is not None, f"output {index}")
@@ -51,15 +53,16 @@ class Rule(NamedTuple):
 _RULES: dict[str, Rule] = {}
 
 
-def rule(*names: str, native: bool = False) -> Callable[[Function], Function]:
+def rule(*names: str, native: bool = False, widen: bool = False) -> Callable[[Function], Function]:
     """Register the translation of these operators.
 
     With `native`, the node itself is what runs and what is exported, being smaller and faster.
-    The translation then gives its types, its gradient and its symbol JSON.
+    The translation then gives its types, its gradient and its symbol JSON. With `widen`, a node
+    of float16 is computed in float32 and rounded once, as onnxruntime's kernel is.
     """
 
     def register(function: Function) -> Function:
-        entry = Rule(function, inspect.signature(function).parameters, native)
+        entry = Rule(function, inspect.signature(function), native, widen)
         _RULES.update(dict.fromkeys(names, entry))
         return function
 

@@ -15,16 +15,15 @@ import numpy as np
 from gluonnx import primitives as prim
 from gluonnx.base import MXNetError, UnsupportedError
 from gluonnx.converters.raising.layers import Inexpressible
+from gluonnx.converters.raising.limits import MXNET_DTYPES
 from gluonnx.ir.dims import Atom, Dim, Shape, Size, product
 from gluonnx.ir.graph import VARIABLE, Entry, Node, topological_order
-from gluonnx.ir.types import BOOL, DTYPES, FLOAT16, FLOAT32, Array, DType, Type
+from gluonnx.ir.types import BOOL, FLOAT16, FLOAT32, Array, DType, Type
 from gluonnx.ops.attributes import spell
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Key, Step, Tensor, placeholder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-MXNET_DTYPES = DTYPES[:8]
-MOST_AXES = 5  # of MXNet's kernels for broadcasting, reducing and slicing
 _SMALL = 64  # constants of up to this many elements are stored as they are, and shared by value
 _RULES: dict[str, Callable[..., Any]] = {}
 
@@ -155,9 +154,7 @@ class Builder:
             result = _RULES[primitive.name](self, out, *step.inputs, **step.attrs)
             results = result if isinstance(result, list) else [result]
             entries = [self[x] if isinstance(x, Tensor) else x for x in results]
-        except Exception as error:
-            if not isinstance(error, MXNetError) and not isinstance(primitive, Inexpressible):
-                raise
+        except MXNetError as error:
             what = primitive.title if isinstance(primitive, Inexpressible) else primitive.name
             entries = [self.refuse(what, error, step.inputs)] * len(outs)
         for x, entry in zip(outs, entries, strict=True):

@@ -7,14 +7,8 @@ from typing import Any, NamedTuple
 
 from gluonnx import primitives as prim
 from gluonnx.converters.raising import patterns
-from gluonnx.converters.raising.builder import (
-    MOST_AXES,
-    Builder,
-    held_dtype,
-    held_shape,
-    literal,
-    raises,
-)
+from gluonnx.converters.raising.builder import Builder, held_dtype, held_shape, literal, raises
+from gluonnx.converters.raising.limits import MOST_AXES
 from gluonnx.ir.graph import Entry
 from gluonnx.ir.types import BOOL, FLOAT16, FLOAT32, INT64, DType
 from gluonnx.primitives import Tensor

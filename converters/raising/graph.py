@@ -17,8 +17,9 @@ from gluonnx.converters.raising import (  # noqa: F401 (they register their rule
     movement,
     reduction,
 )
-from gluonnx.converters.raising.builder import MXNET_DTYPES, Builder, held_dtype
-from gluonnx.converters.raising.layers import KEPT_LAYER, for_mxnet
+from gluonnx.converters.raising.builder import Builder, held_dtype
+from gluonnx.converters.raising.layers import LAYER
+from gluonnx.converters.raising.limits import MXNET_DTYPES
 from gluonnx.converters.raising.unfusing import unfused
 from gluonnx.ir.dims import Dim
 from gluonnx.ir.graph import VARIABLE, Entry, Graph, Node
@@ -26,12 +27,11 @@ from gluonnx.ir.mode import mode, switched
 from gluonnx.ir.names import Names
 from gluonnx.ir.types import DTYPES, Array, Type
 from gluonnx.ops.attributes import spell
-from gluonnx.ops.foreign import FOREIGN
-from gluonnx.ops.nodes import auxiliary_variables
+from gluonnx.ops.foreign import FOREIGN, title
+from gluonnx.ops.nodes import auxiliary_variables, call_of
 from gluonnx.ops.registry import refusal
 from gluonnx.primitives.program import REFUSALS, Program
 from gluonnx.primitives.tensor import Tensor, placeholder
-from gluonnx.transforms.decompose import apply_node
 
 # Of the nodes that come from one ONNX node, one of these gets its name, or else the last.
 _LAYERS = (
@@ -56,18 +56,15 @@ def raise_graph(graph: Graph, weights: Mapping[str, Array], inputs: Mapping[str,
     """A `DynamicShapeError` means that fixed input shapes would overcome every refusal."""
     if odd := [name for name, each in inputs.items() if each.dtype not in MXNET_DTYPES]:
         raise UnsupportedError(f"MXNet has no {inputs[odd[0]].dtype}, the dtype of {listed(odd)}")
-    token, np_shape = for_mxnet.set(True), mode.np_shape
+    np_shape = mode.np_shape
     state = {"building": True, "training": False, "equations": None, "np_shape": False}
-    try:
-        with switched(scope="", **state), np.errstate(all="ignore"):
-            program = _program(graph, weights, inputs)
-            mode.scope, mode.np_shape = "", False
-            variables = {x.key: _variable(x.name, x.type, np_shape) for x in program.inputs}
-            builder = Builder(program, variables)
-            names = (entry.node.name for entry in graph.outputs)
-            draft = Graph(_output(builder, x, name) for x, name in zip(program.outputs, names))
-    finally:
-        for_mxnet.reset(token)
+    with switched(scope="", **state), np.errstate(all="ignore"):
+        program = _program(graph, weights, inputs)
+        mode.scope = ""
+        variables = {x.key: _variable(x.name, x.type, np_shape) for x in program.inputs}
+        builder = Builder(program, variables)
+        names = (entry.node.name for entry in graph.outputs)
+        draft = Graph(_output(builder, x, name) for x, name in zip(program.outputs, names))
     _check(draft, builder)
     result, arrays = _named(unfused(draft), builder, inputs)
     states = {node.name for node in auxiliary_variables(result)}
@@ -84,11 +81,8 @@ def _program(graph: Graph, weights: Mapping[str, Array], inputs: Mapping[str, Ty
         if node.is_variable:
             name = node.name
             results = [given[name] if name in given else prim.constant(weights[name], name=name)]
-        elif node.op == FOREIGN:
-            weight = next((x.name for x in operands if x.array is not None and x.name), "")
-            results = [_named_constant(x, weight) for x in apply_node(node, operands)]
         else:
-            results = _kept(node, operands)
+            results = _translated(node, operands)
         values.update((Entry(node, i), x) for i, x in enumerate(results))
     return Program(given.values(), (values[entry] for entry in graph.outputs))
 
@@ -99,14 +93,17 @@ def _named_constant(x: Tensor, name: str) -> Tensor:
     return prim.constant(x.array, name=name)
 
 
-def _kept(node: Node, operands: Sequence[Tensor]) -> list[Tensor]:
+def _translated(node: Node, operands: Sequence[Tensor]) -> list[Tensor]:
     mode.scope = node.name
     try:
+        if node.op == FOREIGN:
+            weight = next((x.name for x in operands if x.array is not None and x.name), "")
+            return [_named_constant(x, weight) for x in node.attrs["call"].translated(operands)]
         if node.np_shape:
             raise UnsupportedError("an operator in numpy mode cannot share a file with ONNX nodes")
-        return KEPT_LAYER.several(*operands, op=node.op, attrs=node.attrs, subgraphs=node.subgraphs)
+        return LAYER.several(*operands, op=node.op, attrs=node.attrs, subgraphs=node.subgraphs)
     except REFUSALS as error:
-        raise refusal(error, repr(node), ["data"], operands) from None
+        raise refusal(error, title(node), call_of(node).inputs, operands) from None
 
 
 def _variable(name: str, known: Type, np_shape: bool, **notes: str) -> Node:

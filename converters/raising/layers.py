@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from gluonnx import primitives as prim
-from gluonnx.ir.graph import Graph
-from gluonnx.ir.mode import switched
-from gluonnx.ir.types import FLOAT16, FLOAT32, Array, DType, Type
+from gluonnx.base import MXNetError, UnsupportedError
+from gluonnx.ir.graph import Graph, topological_order
+from gluonnx.ir.mode import mode, switched
+from gluonnx.ir.types import Array, DType, Type
 from gluonnx.ops.registry import find
-from gluonnx.primitives.program import array_of
-from gluonnx.primitives.tensor import Primitive, Tensor, placeholder
+from gluonnx.primitives.program import Program, array_of
+from gluonnx.primitives.tensor import Key, Primitive, Step, Tensor, placeholder
 from gluonnx.transforms.decompose import Subgraph
-
-# Whether the program being built is to become symbol JSON, so that layers must stay whole.
-for_mxnet: ContextVar[bool] = ContextVar("for_mxnet", default=False)
 
 
 class Inexpressible(Primitive):
     """A primitive that has no MXNet form, and knows why."""
 
     title: str
-    reason: Exception
+    reason: MXNetError
 
 
 def _run(
@@ -43,27 +40,44 @@ def _kernel(*arrays: Array, **call: Any) -> list[Array]:
 
 
 def _types(*inputs: Tensor, **call: Any) -> list[Type]:
-    return [x.type for x in _run([placeholder(*x.type) for x in inputs], **call)]
+    return [x.type for x in _run([placeholder(*x.type, x.name) for x in inputs], **call)]
 
 
-LAYER = Primitive("Layer", _kernel, _types, standard=False)
-# For nodes that are MXNet's already. They may be random, so they are never folded.
-KEPT_LAYER = Primitive("Layer", _kernel, _types, standard=False, random=True)
+# An operator may draw numbers, so the step is never folded.
+LAYER = Primitive("Layer", _kernel, _types, standard=False, random=True)
 
 
 def layer_outputs(op: str, *inputs: Tensor | None, **attrs: Any) -> list[Tensor]:
-    """Apply the MXNet operator `op`. MXNet's CPU layers lack float16, so they get float32."""
+    """Apply the MXNet operator `op`. In a program that is one step, which raising keeps whole."""
     given = [x for x in inputs if x is not None]
-    if not for_mxnet.get():
-        return _run(given, op, attrs)
-    if given[0].dtype != FLOAT16:
+    try:
+        if all(x.array is not None for x in given):
+            return _run(given, op, attrs)
         return LAYER.several(*given, op=op, attrs=attrs)
-    wide = [converted(x, FLOAT32) if x.dtype == FLOAT16 else x for x in given]
-    return [prim.cast(x, FLOAT16) for x in LAYER.several(*wide, op=op, attrs=attrs)]
+    except MXNetError as error:  # ONNX may allow what MXNet's operator does not
+        raise UnsupportedError(str(error)) from error
 
 
 def layer(op: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:
     return layer_outputs(op, *inputs, **attrs)[0]
+
+
+def with_layers_inlined(results: Sequence[Tensor], inputs: Collection[Key]) -> list[Tensor]:
+    """The results of the current node, with the primitives of each layer in place of its step."""
+
+    def own(tensors: Sequence[Tensor]) -> list[Step]:
+        steps = (x.step for x in tensors if x.key not in inputs and x.array is None)
+        return [step for step in steps if step and step.scope == mode.scope and step.results]
+
+    def inline(step: Step, operands: list[Tensor], attrs: dict[str, Any]) -> list[Tensor] | None:
+        return _run(operands, **attrs) if step.primitive is LAYER else None
+
+    steps = topological_order(own(results), lambda step: own((*step.inputs, *step.after)))
+    if not any(step.primitive is LAYER for step in steps):
+        return [*results]
+    read = [*results, *(x for step in steps for x in (*step.inputs, *step.after))]
+    outer = [*{x.key: x for x in read if x.step and not own([x])}.values()]
+    return Program(outer, results).replay(outer, inline)
 
 
 def named_after(x: Tensor, weight: Tensor) -> Tensor:
@@ -72,4 +86,4 @@ def named_after(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def converted(x: Tensor, dtype: DType) -> Tensor:
-    return named_after(prim.cast(x, dtype), x)
+    return x if x.dtype == dtype else named_after(prim.cast(x, dtype), x)

@@ -6,7 +6,8 @@ import itertools
 from typing import Any
 
 from gluonnx import primitives as prim
-from gluonnx.converters.raising.builder import MOST_AXES, Builder, held_dtype, raises
+from gluonnx.converters.raising.builder import Builder, held_dtype, raises
+from gluonnx.converters.raising.limits import MOST_AXES, MOST_TRANSPOSED_AXES
 from gluonnx.ir import dims
 from gluonnx.ir.dims import Shape, Size, is_static
 from gluonnx.ir.graph import Entry
@@ -14,12 +15,10 @@ from gluonnx.ir.types import FLOAT32, FLOAT64
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.movement import Bounds
 
-_MOST_TRANSPOSED_AXES = 6
-
 
 @raises("Transpose")
 def _transpose(builder: Builder, out: Tensor, x: Tensor, *, perm: tuple[int, ...]) -> Entry:
-    if x.ndim <= _MOST_TRANSPOSED_AXES:
+    if x.ndim <= MOST_TRANSPOSED_AXES:
         return builder.op("transpose", x, axes=perm)
     entry, order = builder[x], list(range(x.ndim))
     for axis, wanted in enumerate(perm):

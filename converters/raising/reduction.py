@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from gluonnx import primitives as prim
-from gluonnx.converters.raising.builder import MOST_AXES, Builder, held_dtype, raises
+from gluonnx.converters.raising.builder import Builder, held_dtype, raises
+from gluonnx.converters.raising.limits import MOST_AXES
 from gluonnx.ir.dims import Size
 from gluonnx.ir.graph import Entry
 from gluonnx.ir.types import FLOAT32, FLOAT64, INT32, INT64

@@ -4,14 +4,8 @@ from __future__ import annotations
 
 import functools
 
-from gluonnx.converters.raising.builder import (
-    MOST_AXES,
-    Builder,
-    held_dtype,
-    held_shape,
-    nonempty,
-    raises,
-)
+from gluonnx.converters.raising.builder import Builder, held_dtype, held_shape, nonempty, raises
+from gluonnx.converters.raising.limits import MOST_AXES
 from gluonnx.converters.raising.sizes import counter, holder
 from gluonnx.ir.dims import Dim, Shape, is_static, product
 from gluonnx.ir.graph import Entry

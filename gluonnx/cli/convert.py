@@ -160,7 +160,8 @@ def _to_checkpoint(args: Namespace, announce: Announce) -> Report:
         dtypes = by_input("--dtype", args.dtype, source.inputs, as_dtype)
     reference = Reference(args.reference, source.inputs) if args.reference else None
     announce("translating")
-    raised = import_checkpoint(args.model, shapes, dtypes)
+    with naming(args.model):
+        raised = import_checkpoint(source.model, shapes, dtypes)
     report: Report = {"sources": [args.model], "files": files, "verification": None}
     announce("writing")
     with staged(*files) as (symbol_file, params_file), naming(args.model):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,14 +18,19 @@ FOREIGN = "_onnx"
 
 
 @dataclass(eq=False, repr=False)
-class Foreign:
+class Foreign(ABC):
     """What such a node computes. `dtypes` has an entry for each output, None if it is unknown."""
 
     op: str
     dtypes: Sequence[DType | None]
 
+    @abstractmethod
+    def translated(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs in primitives and whole layers, which raising turns into MXNet's nodes."""
+
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        raise NotImplementedError
+        """The outputs in the form that runs."""
+        return self.translated(inputs)
 
     def __repr__(self) -> str:
         return f"<{self.op} {id(self):x}>"  # traced graphs are compared by this

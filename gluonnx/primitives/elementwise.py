@@ -144,7 +144,10 @@ relu = _define(
 )
 sigmoid = _define("Sigmoid", _sigmoid, lambda g, y, x: g * y * (1 - y))
 softplus = _define(
-    "Softplus", lambda x: np.logaddexp(x, x.dtype.type(0)), lambda g, y, x: g * sigmoid(x), SINGLE
+    "Softplus",
+    lambda x: np.logaddexp(x, x.dtype.type(0)),
+    lambda g, y, x: g * sigmoid(x),
+    (FLOAT32,),  # onnxruntime spells out the float16 form, whose exponential overflows
 )
 
 _equal = _define("Equal", np.equal, types=(*NUMBERS, BOOL), infer=_test_type)

@@ -57,7 +57,9 @@ def arange(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = _FL
     if dtype.kind == "f" and is_static([values_of(x).tolist() for x in bounds]):
         first, last, step = (floats(x)[0] for x in bounds)
         count = max(math.ceil((last - first) / step), 0)
-        return prim.constant(first + np.arange(count) * step, dtype)
+        out = prim.constant(first + np.arange(count) * step, dtype)
+        line = start + prim.cast(prim.arange(count), dtype) * delta
+        return prim.with_gradient(out, [line], lambda grad, out, line: grad)
     begin, end, stride = (sizes(x)[0] for x in bounds)
     distance = end - begin if stride > 0 else begin - end
     out = prim.arange(dims.maximum(dims.ceil_div(distance, abs(int(stride))), 0))

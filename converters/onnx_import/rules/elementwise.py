@@ -16,6 +16,7 @@ from gluonnx.converters.onnx_import.table import require, rule
 from gluonnx.converters.raising.layers import layer, named_after
 from gluonnx.ir.types import FLOAT64, DType
 from gluonnx.primitives import Tensor
+from gluonnx.primitives.elementwise import widened
 from gluonnx.primitives.tensor import PRIMITIVES
 
 _AS_THEY_ARE = """
@@ -34,7 +35,7 @@ for _name in _AS_THEY_ARE.split():
 
 rule("Identity")(lambda x: [x])
 rule("Sum")(lambda *terms: functools.reduce(prim.add, terms))
-rule("Mean")(lambda *terms: functools.reduce(prim.add, terms) / len(terms))
+rule("Mean", widen=True)(lambda *terms: functools.reduce(prim.add, terms) / len(terms))
 rule("Max")(lambda *terms: functools.reduce(prim.maximum, terms))
 rule("Min")(lambda *terms: functools.reduce(prim.minimum, terms))
 
@@ -113,7 +114,8 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     if approximate == "none":
         return layer("LeakyReLU", x, act_type="gelu")
     require(approximate == "tanh", f"approximate={approximate!r:.40}")
-    return x * 0.5 * (1 + prim.tanh((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)))
+    root = math.sqrt(2 / math.pi)
+    return widened(lambda x: x * 0.5 * (1 + prim.tanh((x + x * x * x * 0.044715) * root)), x)
 
 
 @rule("PRelu", native=True)

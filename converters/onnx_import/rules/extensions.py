@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from gluonnx import primitives as prim
@@ -9,9 +10,11 @@ from gluonnx.converters.onnx_import.rules.elementwise import gelu
 from gluonnx.converters.onnx_import.rules.indexing import gather
 from gluonnx.converters.onnx_import.rules.linear import matmul
 from gluonnx.converters.onnx_import.table import require, rule
-from gluonnx.converters.raising.layers import layer
+from gluonnx.converters.raising.layers import converted, layer
 from gluonnx.ir.types import FLOAT16, FLOAT32, INT32, INT64
 from gluonnx.primitives import Tensor
+
+fused = functools.partial(rule, widen=True)
 
 
 def _plus(x: Tensor, *terms: Tensor | None) -> Tensor:
@@ -19,14 +22,14 @@ def _plus(x: Tensor, *terms: Tensor | None) -> Tensor:
 
 
 rule("com.microsoft.Gelu")(lambda x: gelu(x))
-rule("com.microsoft.BiasGelu")(lambda x, bias: gelu(x + bias))
-rule("com.microsoft.FastGelu")(lambda x, bias=None: gelu(_plus(x, bias), approximate="tanh"))
-rule("com.microsoft.QuickGelu")(lambda x, alpha=1.702: x * prim.sigmoid(x * alpha))
-rule("Affine")(lambda x, alpha=1.0, beta=0.0: x * alpha + beta)
+fused("com.microsoft.BiasGelu")(lambda x, bias: gelu(x + bias))
+fused("com.microsoft.FastGelu")(lambda x, bias=None: gelu(_plus(x, bias), approximate="tanh"))
+fused("com.microsoft.QuickGelu")(lambda x, alpha=1.702: x * prim.sigmoid(x * alpha))
+fused("Affine")(lambda x, alpha=1.0, beta=0.0: x * alpha + beta)
 rule("Scale")(lambda x, scale=1.0: x * scale)
 
 
-@rule("ImageScaler")
+@fused("ImageScaler")
 def image_scaler(x: Tensor, *, bias: tuple[float, ...] = (0.0,), scale: float = 1.0) -> Tensor:
     return x * scale + prim.reshape(prim.constant(bias, x.dtype), (len(bias), 1, 1))
 
@@ -39,7 +42,7 @@ def crop(x: Tensor, *, border: tuple[int, ...], scale: tuple[int, ...] = ()) -> 
     return prim.slice_axes(x, {2: slice(top, ends[0]), 3: slice(left, ends[1])})
 
 
-@rule("com.microsoft.FusedMatMul")
+@fused("com.microsoft.FusedMatMul")
 def fused_matmul(
     a: Tensor,
     b: Tensor,
@@ -69,7 +72,7 @@ def _layer_norm(x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -
     return layer("LayerNorm", x, gamma, beta, axis=-1, eps=epsilon)
 
 
-@rule("com.microsoft.SkipLayerNormalization")
+@fused("com.microsoft.SkipLayerNormalization")
 def skip_layer_norm(
     x: Tensor,
     skip: Tensor,
@@ -83,7 +86,7 @@ def skip_layer_norm(
     return [_layer_norm(total, gamma, beta, epsilon), None, None, total]
 
 
-@rule("com.microsoft.SkipSimplifiedLayerNormalization")
+@fused("com.microsoft.SkipSimplifiedLayerNormalization")
 def skip_rms_norm(
     x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
 ) -> list[Tensor | None]:
@@ -108,14 +111,17 @@ def embed_layer_norm(
 ) -> list[Tensor]:
     """The second output is the number of tokens that the mask leaves in each row."""
     places = prim.arange(ids.shape[1]) if position_ids is None else position_ids
-    total = gather(words, ids) + gather(positions, places)
+    rows = [gather(words, ids), gather(positions, places)]
     if segments is not None and segment_ids is not None:
-        total = total + gather(segments, segment_ids)
+        rows.append(gather(segments, segment_ids))
+    dtype = FLOAT32 if words.dtype == FLOAT16 else words.dtype
+    total = _plus(*(converted(x, dtype) for x in rows))  # the tables stay as they are
+    out = _layer_norm(total, converted(gamma, dtype), converted(beta, dtype), epsilon)
     used = prim.zeros_like(ids) if mask is None else prim.cast(prim.equal(mask, 1), INT32)
-    return [_layer_norm(total, gamma, beta, epsilon), prim.reduce_sum(used, [1]), total]
+    return [prim.cast(out, words.dtype), prim.reduce_sum(used, [1]), prim.cast(total, words.dtype)]
 
 
-@rule("com.microsoft.Attention")
+@fused("com.microsoft.Attention")
 def attention(
     x: Tensor,
     weight: Tensor,
@@ -139,7 +145,7 @@ def attention(
     )
     scores = matmul(query, prim.swap_axes(key, 2, 3)) * (scale or 1 / math.sqrt(key.shape[3]))
     if mask is not None:
-        scores = scores + prim.cast(_hidden(mask, x), x.dtype) * mask_filter_value
+        scores = prim.where(_hidden(mask, x), scores + mask_filter_value, scores)
     mixed = matmul(prim.softmax(_plus(scores, score_bias), axis=3), value)
     return prim.reshape(prim.swap_axes(mixed, 1, 2), (batch, length, widths[2]))
 

@@ -6,8 +6,9 @@ from collections import Counter
 
 from gluonnx import primitives as prim
 from gluonnx.converters.onnx_import.table import rule
-from gluonnx.converters.raising.layers import for_mxnet, layer, named_after
+from gluonnx.converters.raising.layers import converted, layer, named_after
 from gluonnx.ir.dims import product
+from gluonnx.ir.types import FLOAT16, FLOAT32
 from gluonnx.primitives import Tensor
 
 
@@ -34,15 +35,10 @@ def gemm(
     columns = b.shape[0 if transB else 1]
     fused = c is not None and alpha == 1 and c.shape in ((columns,), (1, columns))
     bias = [named_after(prim.reshape(c, (columns,)), c)] if c is not None and fused else []
-    if not for_mxnet.get():
-        out = prim.gemm(a, b, *bias, transA=int(bool(transA)), transB=int(bool(transB)))
-    else:
-        rows = prim.swap_axes(a, 0, 1) if transA else a
-        if isinstance(columns, int) and a.dtype.kind == "f":
-            weight = b if transB else named_after(prim.swap_axes(b, 0, 1), b)
-            out = layer("FullyConnected", rows, weight, *bias, num_hidden=columns, no_bias=not bias)
-        else:
-            out = sum(bias, prim.matmul(rows, prim.swap_axes(b, 0, 1) if transB else b))
+    if alpha != 1 and a.dtype == FLOAT16:  # the product alone may be too large
+        wide = [converted(x, FLOAT32) for x in (a, b, c) if x is not None]
+        return prim.cast(gemm(*wide, alpha=alpha, transA=transA, transB=transB), FLOAT16)
+    out = prim.gemm(a, b, *bias, transA=int(bool(transA)), transB=int(bool(transB)))
     out = out if alpha == 1 else out * alpha
     return out if c is None or fused else out + c
 
@@ -55,7 +51,7 @@ def determinant(x: Tensor) -> Tensor:
 Term = tuple[Tensor, list[str]]  # a tensor and the labels of its axes
 
 
-@rule("Einsum", native=True)
+@rule("Einsum", native=True, widen=True)
 def einsum(*operands: Tensor, equation: str) -> Tensor:
     left, arrow, right = equation.replace(" ", "").partition("->")
     spelled = left.split(",")

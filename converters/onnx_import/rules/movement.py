@@ -9,7 +9,7 @@ from gluonnx.base import DynamicShapeError
 from gluonnx.converters.onnx_import.sizes import ints, sizes, values_of
 from gluonnx.converters.onnx_import.table import Site, require, rule
 from gluonnx.converters.raising.builder import nonempty
-from gluonnx.converters.raising.layers import for_mxnet, layer
+from gluonnx.converters.raising.layers import layer
 from gluonnx.converters.raising.movement import padded_by_lookup
 from gluonnx.ir import dims
 from gluonnx.ir.dims import Dim, Size, is_static, product
@@ -25,7 +25,7 @@ def reshape(x: Tensor, shape: Any, *, allowzero: int = 0) -> Tensor:
     target = sizes(shape)
     require(all(dims.bounds(size)[1] >= -1 for size in target), "a negative size")
     target = [x.shape[i] if n == 0 and not allowzero else n for i, n in enumerate(target)]
-    if for_mxnet.get() and target.count(-1) == 1 and not is_static(target) and 0 not in target:
+    if target.count(-1) == 1 and not is_static(target) and 0 not in target:
         rest = dims.exact_quotient(nonempty(x.size), -nonempty(product(target)))
         target[target.index(-1)] = rest if isinstance(rest, int) else -1
     return prim.reshape(x, target)
@@ -112,7 +112,10 @@ def pad(
     chosen = range(x.ndim) if axes is None else [prim.normalize_axis(a, x.ndim) for a in ints(axes)]
     half = len(amounts) // 2
     signed = dict(zip(chosen, zip(amounts[:half], amounts[half:], strict=True), strict=True))
-    if mode == "constant" and for_mxnet.get():
+    if mode == "constant" and isinstance(value, Tensor) and value.step and value.size == 1:
+        inside = pad(prim.full(x.shape, 1, FLOAT32), pads, None, axes) > 0
+        return prim.where(inside, pad(x, pads, None, axes), prim.reshape(value, ()))
+    if mode == "constant":
         for axis in [axis for axis, pair in signed.items() if not is_static(pair)]:
             x = padded_by_lookup(x, axis, *signed.pop(axis), _fill(value))
     widths = {axis: (dims.maximum(a, 0), dims.maximum(b, 0)) for axis, (a, b) in signed.items()}
@@ -122,7 +125,7 @@ def pad(
     require(mode in ("edge", "reflect", "wrap"), f"mode={mode!r:.40}")
     x, widths = _cropped(x, cuts), {axis: pair for axis, pair in widths.items() if pair != (0, 0)}
     require(0 not in x.shape, "padding an empty array with its own elements")
-    if for_mxnet.get() and _suits_mxnet(x, widths, mode):
+    if _suits_layer(x, widths, mode):
         flat = [size for axis in range(x.ndim) for size in widths.get(axis, (0, 0))]
         return layer("Pad", x, mode=mode, pad_width=tuple(flat))
     for axis, (before, after) in widths.items():
@@ -142,7 +145,7 @@ def _cropped(x: Tensor, cuts: dict[int, tuple[Size, Size]]) -> Tensor:
     return prim.slice_axes(x, {a: slice(cut[0], stop(a, cut[1])) for a, cut in cuts.items()})
 
 
-def _suits_mxnet(x: Tensor, widths: dict[int, tuple[Size, Size]], mode: str) -> bool:
+def _suits_layer(x: Tensor, widths: dict[int, tuple[Size, Size]], mode: str) -> bool:
     spatial = x.ndim in (4, 5) and min(widths, default=0) >= 2 and is_static([*widths.values()])
     if not spatial or x.dtype != FLOAT32 or mode == "wrap":
         return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gluonnx import primitives as prim
 from gluonnx.converters.onnx_import.table import Site, require, rule
-from gluonnx.converters.raising.layers import converted, for_mxnet, layer, named_after
+from gluonnx.converters.raising.layers import converted, layer, named_after
 from gluonnx.ir.dims import is_static, product
 from gluonnx.ir.types import FLOAT16, FLOAT32
 from gluonnx.primitives import Tensor
@@ -17,7 +17,7 @@ def _per_channel(vector: Tensor, x: Tensor) -> Tensor:
     return named_after(prim.reshape(prim.cast(vector, x.dtype), shape), vector)
 
 
-@rule("BatchNormalization")
+@rule("BatchNormalization", widen=True)
 def batch_norm(
     x: Tensor,
     scale: Tensor,
@@ -33,7 +33,7 @@ def batch_norm(
     """For the nodes whose statistics cannot be auxiliary states that training moves."""
     require(spatial, "spatial=0")
     stored = scale, bias, mean, variance
-    if for_mxnet.get() and not training_mode and all(each.array is not None for each in stored):
+    if not training_mode and mean.step is variance.step is None:
         dtype = FLOAT32 if x.dtype == FLOAT16 else x.dtype
         options = {"eps": epsilon, "fix_gamma": False, "use_global_stats": True}
         return [layer("BatchNorm", x, *(converted(each, dtype) for each in stored), **options)]
@@ -47,8 +47,6 @@ def batch_norm(
         running = [
             old * momentum + prim.cast(new, old.dtype) * (1 - momentum) for old, new in pairs
         ]
-    else:
-        mean, variance = prim.stop_gradient(mean), prim.stop_gradient(variance)
     factor = _per_channel(scale, x) / prim.sqrt(_per_channel(variance, x) + epsilon)
     return [(x - _per_channel(mean, x)) * factor + _per_channel(bias, x), *running]
 
@@ -103,7 +101,7 @@ def local_response_norm(
     return layer("LRN", x, nsize=size, alpha=alpha, beta=beta, knorm=bias)
 
 
-@rule("LpNormalization", native=True)
+@rule("LpNormalization", native=True, widen=True)
 def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     require(p in (1, 2), f"p={p}")
     total = prim.reduce_sum(prim.absolute(x) if p == 1 else x * x, [axis], True)

@@ -8,7 +8,7 @@ from gluonnx import primitives as prim
 from gluonnx.converters.onnx_import.rules.windows import Ints, Window
 from gluonnx.converters.onnx_import.sizes import ints, sizes
 from gluonnx.converters.onnx_import.table import require, rule
-from gluonnx.converters.raising.layers import for_mxnet, layer
+from gluonnx.converters.raising.layers import layer
 from gluonnx.ir.dims import product
 from gluonnx.primitives import Tensor
 
@@ -46,7 +46,6 @@ def col2im(
     strides: Ints = (),
 ) -> Tensor:
     image = ints(image_shape)
-    require(len(image) == 2 or not for_mxnet.get(), "an image that has not two axes")
     like = Tensor((1, 1, *image), x.dtype)
     window = Window.of(like, ints(block_shape), strides, dilations)
     widths = window.pads(like, pads, "NOTSET")
@@ -74,8 +73,6 @@ def deform_conv(
     """Of MXNet's two operators, the modulated one treats the border as ONNX does."""
     window = Window.of(x, kernel_shape or weight.shape[2:], strides, dilations)
     require(x.ndim == 4, "a rank other than 4")
-    divides = weight.shape[0] % offset_group == 0
-    require(divides or not for_mxnet.get(), "an offset_group that does not divide the filters")
     if mask is None:
         mask = prim.full(prim.with_size(offset.shape, 1, offset.shape[1] // 2), 1, x.dtype)
     options: dict[str, Any] = {

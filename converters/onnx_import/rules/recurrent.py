@@ -208,4 +208,4 @@ def _directed(run: Callable[..., Any], x: Tensor, lengths: Tensor | None, revers
 
 
 for _kind in _USUAL:
-    rule(_kind, native=True)(functools.partial(_recurrent, _kind))
+    rule(_kind, native=True, widen=True)(functools.partial(_recurrent, _kind))

@@ -32,8 +32,8 @@ def _in_floats(reduce: Reduce) -> Reduce:
     return apply
 
 
-def _register(name: str, reduce: Reduce, native: bool = False) -> None:
-    @rule(name, native=native)
+def _register(name: str, reduce: Reduce, **options: bool) -> None:
+    @rule(name, **options)
     def reduction(
         x: Tensor, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Tensor:
@@ -50,10 +50,12 @@ _register("ReduceProd", prim.reduce_prod)
 _register("ReduceMax", prim.reduce_max)
 _register("ReduceMin", prim.reduce_min)
 _register("ReduceL1", lambda x, *how: prim.reduce_sum(prim.absolute(x), *how))
-_register("ReduceSumSquare", lambda x, *how: prim.reduce_sum(x * x, *how))
-_register("ReduceL2", _in_floats(lambda x, *how: prim.sqrt(prim.reduce_sum(x * x, *how))), True)
-_register("ReduceLogSum", _in_floats(lambda x, *how: prim.log(prim.reduce_sum(x, *how))))
-_register("ReduceLogSumExp", _in_floats(_log_sum_exp), True)
+_register("ReduceSumSquare", lambda x, *how: prim.reduce_sum(x * x, *how), widen=True)
+_norm = _in_floats(lambda x, *how: prim.sqrt(prim.reduce_sum(x * x, *how)))
+_log_sum = _in_floats(lambda x, *how: prim.log(prim.reduce_sum(x, *how)))
+_register("ReduceL2", _norm, native=True, widen=True)
+_register("ReduceLogSum", _log_sum, widen=True)
+_register("ReduceLogSumExp", _in_floats(_log_sum_exp), native=True, widen=True)
 
 
 def _register_position(name: str, find: Callable[..., Tensor]) -> None:

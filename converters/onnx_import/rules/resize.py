@@ -122,7 +122,7 @@ def upsample(x: Tensor, scales: Any, *, mode: str = "nearest") -> Tensor:
     return _Method(mode, "asymmetric", "floor").apply(x, [a for a in axes if a not in shrunk])
 
 
-@rule("Resize", native=True)
+@rule("Resize", native=True, widen=True)
 def resize(
     x: Tensor,
     roi: Any = None,

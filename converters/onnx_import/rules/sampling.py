@@ -15,7 +15,7 @@ from gluonnx.primitives import Tensor
 Tap = tuple[Tensor, Tensor]  # whole positions along one axis, and their weights
 
 
-@rule("GridSample", native=True)
+@rule("GridSample", native=True, widen=True)
 def grid_sample(
     x: Tensor,
     grid: Tensor,

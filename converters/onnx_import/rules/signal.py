@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.base import ShapeError
 from gluonnx.converters.onnx_import.sizes import ints
 from gluonnx.converters.onnx_import.table import Site, require, rule
 from gluonnx.primitives import Tensor
@@ -16,7 +17,9 @@ _LONGEST = 2048  # the matrix grows with the square of the length
 
 def _transformed(x: Tensor, length: int, count: int, inverse: bool) -> Tensor:
     """The first `count` coefficients of `x` (..., samples, 1 or 2), cut or padded to `length`."""
-    require(0 < length <= _LONGEST, f"a transform of more than {_LONGEST} samples")
+    if length < 1:
+        raise ShapeError(f"the length of the transform is {length}, but must be positive")
+    require(length <= _LONGEST, f"a transform of more than {_LONGEST} samples")
     x = prim.slice_axis(x, -2, None, length)
     samples, parts = map(int, x.shape[-2:])
     turns = np.outer(np.arange(samples), np.arange(count)) % length / length
@@ -28,7 +31,7 @@ def _transformed(x: Tensor, length: int, count: int, inverse: bool) -> Tensor:
     return prim.reshape(out, (*x.shape[:-2], count, 2))
 
 
-@rule("DFT", native=True)
+@rule("DFT", native=True, widen=True)
 def dft(
     x: Tensor,
     length: Tensor | None = None,
@@ -46,7 +49,7 @@ def dft(
     return prim.move_axis(out, -2, along)
 
 
-@rule("STFT", native=True)
+@rule("STFT", native=True, widen=True)
 def stft(
     x: Tensor,
     step: Tensor,

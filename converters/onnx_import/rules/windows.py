@@ -12,7 +12,7 @@ import numpy as np
 
 from gluonnx import primitives as prim
 from gluonnx.converters.onnx_import.table import Site, require, rule
-from gluonnx.converters.raising.layers import for_mxnet, layer, named_after
+from gluonnx.converters.raising.layers import layer, named_after
 from gluonnx.ir import dims
 from gluonnx.ir.dims import Size, is_static
 from gluonnx.ir.types import FLOAT32, INT64
@@ -120,10 +120,6 @@ def conv_transpose(
     else:
         cuts = window.pads(x, pads, auto_pad)
     cuts = [(before, after - more) for (before, after), more in zip(cuts, extra, strict=True)]
-    if for_mxnet.get() and max(window.dilate) > 1:  # MXNet gets dilated deconvolutions wrong
-        gaps = {axis: slice(None, None, step) for axis, step in enumerate(window.dilate, 2)}
-        weight = named_after(prim.unslice(weight, (*weight.shape[:2], *window.spans), gaps), weight)
-        window = Window(tuple(window.spans), window.stride, (1,) * count)
     return _deconvolution(x, weight, bias, window, cuts, group)
 
 
@@ -257,7 +253,7 @@ def max_pool(x: Tensor, window: Window, pads: Pads, ceil_mode: int, *unused: int
     return prim.cast(_pooled(padded, window, "max"), x.dtype)
 
 
-@rule("AveragePool", native=True)
+@rule("AveragePool", native=True, widen=True)
 @_pooling
 def average_pool(
     x: Tensor, window: Window, pads: Pads, ceil_mode: int, count_pad: int, *unused: int
@@ -274,7 +270,7 @@ def average_pool(
     return _pooled(_padded(x, widths), window, "avg") / _pooled(counted, window, "avg")
 
 
-@rule("LpPool", native=True)
+@rule("LpPool", native=True, widen=True)
 @_pooling
 def lp_pool(x: Tensor, window: Window, pads: Pads, ceil_mode: int, unused: int, p: int) -> Tensor:
     padded = _padded(prim.absolute(x) ** p, _extended(x, window, pads, ceil_mode))
@@ -291,6 +287,6 @@ rule("GlobalAveragePool")(lambda x: _global_pool(x, "avg"))
 rule("GlobalMaxPool")(lambda x: _global_pool(x, "max"))
 
 
-@rule("GlobalLpPool", native=True)
+@rule("GlobalLpPool", native=True, widen=True)
 def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
     return prim.reduce_sum(prim.absolute(x) ** p, range(2, x.ndim), True) ** (1 / p)

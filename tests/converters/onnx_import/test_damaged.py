@@ -9,6 +9,7 @@ import pytest
 
 import gluonnx as mx
 from gluonnx.cli import main
+from gluonnx.converters.onnx_import.table import rules
 from tests.converters.onnx_import.cases import build, save
 from tests.support import assert_close, rand
 
@@ -58,6 +59,22 @@ GRAPHS = {
     "'F' calls itself": build(ROWS, "y = own.F(x)", functions=function("F", "b = own.F(a)")),
     "expand to more than": build(ROWS, "y = own.F40(x)", functions=DOUBLING),
     "no memory holds": build(ROWS, "y = Expand(x, s)", s=[2**40, 2**40, 1, 1]),
+    "-1 in its attribute 'batch_dims'": build(ROWS, "y = GatherND<batch_dims=-1>(x, i)", i=[[0]]),
+    "'keepdims', which must be from 0 to 1": build(ROWS, "y = ReduceMax<keepdims=2>(x)"),
+    "0 in its attribute 'strides'": build(ROWS, "y = MaxPool<kernel_shape=[1], strides=[0]>(x)"),
+    "0 in its attribute 'num_heads'": build(
+        ROWS, "y = com.microsoft.MultiHeadAttention<num_heads=0>(x)"
+    ),
+    "above 0 in its input 'n'": build(ROWS, "y = STFT(x, hop, , n)", hop=1, n=0),
+    "length of the transform is 0": build(ROWS, "n = Sub(hop, hop) y = STFT(x, hop, , n)", hop=1),
+    "one number in its input 'i'": build(
+        ROWS, "q = SplitToSequence(x) y = SequenceAt(q, i)", i=np.int64([])
+    ),
+    "more n-grams than": build(
+        ROWS,
+        'i = Cast<to=7>(x) y = TfIdfVectorizer<mode="TF", min_gram_length=1, max_gram_length=1, '
+        "max_skip_count=0, ngram_counts=[0], ngram_indexes=[0], pool_int64s=[1, 0]>(i)",
+    ),
     "a sequence": build(ROWS, "y = SequenceConstruct(x)"),
 }
 
@@ -170,3 +187,13 @@ def test_loops_inside_loops_are_not_unrolled_without_end(monkeypatch):
 def test_a_model_in_memory_is_no_path():
     with pytest.raises(mx.MXNetError, match="path of an ONNX file, not a ModelProto"):
         mx.onnx.import_model(dense())
+
+
+def test_a_fault_in_a_rule_is_not_taken_for_a_missing_translation(monkeypatch):
+    def broken(*inputs):
+        raise TypeError("a mistake of ours")
+
+    monkeypatch.setitem(rules(), "MatMul", rules()["MatMul"]._replace(function=broken))
+    for read in READERS.values():
+        with pytest.raises(TypeError, match="a mistake of ours"):
+            read(save(dense()))
