@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from gluonnx.backends.buffer import Buffer
-from gluonnx.base import ArgumentError, MXNetError, NotTraceable, as_list, refusing
+from gluonnx.base import ArgumentError, MXNetError, as_list, refusing
 from gluonnx.execution.tape import Gradients, TapeEntry, Value, recorded
+from gluonnx.frontend.operand import refuse_in_trace
 from gluonnx.ir.mode import mode, switched
 from gluonnx.ndarray import recording
 from gluonnx.ndarray.ndarray import NDArray
@@ -174,8 +175,7 @@ class Function:
         raise NotImplementedError
 
     def __call__(self, *inputs: NDArray) -> Any:
-        if mode.trace is not None:
-            raise NotTraceable("it calls an autograd.Function")
+        refuse_in_trace("it calls an autograd.Function")
         if self._used:
             raise ArgumentError("a Function instance can be called only once; make a new one")
         self._used = True

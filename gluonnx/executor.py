@@ -15,7 +15,10 @@ from gluonnx.execution.graph import CompiledGraph
 from gluonnx.execution.monitor import Layers
 from gluonnx.execution.tape import Value
 from gluonnx.execution.training import ForwardPass
+from gluonnx.frontend.nodes import partial_shapes
+from gluonnx.frontend.operand import Symbolic
 from gluonnx.ir.dims import is_static
+from gluonnx.ir.listing import listing
 from gluonnx.ir.mode import switched
 from gluonnx.ir.names import Names
 from gluonnx.ir.types import Array, Type
@@ -23,7 +26,6 @@ from gluonnx.ndarray.ndarray import GRAD_REQS, NDArray
 from gluonnx.ndarray.recording import seed, store_gradient
 from gluonnx.ops.nodes import weight_names
 from gluonnx.primitives.random import drawing_from, generator
-from gluonnx.symbol.symbol import Symbol, partial_shapes
 from gluonnx.transforms.gradient import Differentiated
 from gluonnx.transforms.lower import Inference, lower
 
@@ -40,7 +42,7 @@ class Executor:
 
     def __init__(
         self,
-        symbol: Symbol,
+        symbol: Symbolic,
         ctx: Context | None,
         args: Any,
         args_grad: Any,
@@ -48,7 +50,7 @@ class Executor:
         aux_states: Any,
     ) -> None:
         symbol = _told_apart(symbol, args)
-        self._symbol, self._ctx = Symbol(symbol._graph.outputs), usable_context(ctx)
+        self._symbol, self._ctx = symbol, usable_context(ctx)
         self._arg_names, self._aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
         self.arg_arrays = _ordered("args", args, self._arg_names)
         self.aux_arrays = _ordered("aux_states", aux_states or {}, self._aux_names)
@@ -221,7 +223,7 @@ class Executor:
         lowered = self._compiled.lowered([Type(x.shape, x.dtype) for x in inputs], bool(wrt))
         kept = Differentiated(lowered, wrt).forward.outputs if wrt else lowered.outputs
         size = sum(int(x.size) * x.dtype.itemsize for x in kept if is_static(x.shape))
-        return f"{self._symbol.debug_str()}Total {size >> 20} MB allocated\n"
+        return f"{listing(self._symbol._graph)}Total {size >> 20} MB allocated\n"
 
     get_optimized_symbol = LeftOutAttribute()
 
@@ -240,7 +242,7 @@ def _head(run: ForwardPass, position: int, given: NDArray | None) -> Buffer | No
     return seed(output, given).buffer
 
 
-def _told_apart(symbol: Symbol, args: Any) -> Symbol:
+def _told_apart(symbol: Symbolic, args: Any) -> Symbolic:
     """With a name for each argument, where a list has different arrays for those of one name."""
     arguments = symbol._variables()[0]
     if not isinstance(args, list | tuple) or len({x.name for x in arguments}) == len(arguments):
@@ -250,7 +252,7 @@ def _told_apart(symbol: Symbol, args: Any) -> Symbol:
     for node, array in zip(arguments, args):
         if first.setdefault(node.name, array) is not array:
             renamed[node] = replace(node, name=taken.claim(node.name))
-    return Symbol(symbol._graph.rewrite(lambda node: renamed.get(node, node)).outputs)
+    return type(symbol)(symbol._graph.rewrite(lambda node: renamed.get(node, node)).outputs)
 
 
 def _ordered(what: str, given: Any, names: Sequence[str], optional: bool = False) -> list[Any]:

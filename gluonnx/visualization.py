@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gluonnx.base import ArgumentError, UnsupportedError, printable
+from gluonnx.frontend.nodes import partial_shapes
 from gluonnx.ir.types import as_dtype
 from gluonnx.ops.nodes import auxiliary_variables, weight_names
-from gluonnx.symbol.symbol import Symbol, partial_shapes
+from gluonnx.symbol.symbol import Symbol
 from gluonnx.transforms.lower import Inference
 from gluonnx.transforms.outline import Layer, outline, shape_text
 

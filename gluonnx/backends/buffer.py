@@ -159,6 +159,7 @@ class View(Buffer):
     """Part of another buffer."""
 
     __slots__ = ("_base", "offset")
+    _host = None
 
     def __init__(self, base: Buffer, offset: int, shape: tuple[int, ...]) -> None:
         self._base, self.offset, self.shape, self.dtype = base, offset, shape, base.dtype

@@ -26,7 +26,7 @@ _MOST_ELEMENTS = 1 << 14
 _MOST_CALLS = 4096
 _CALLS_BEFORE_TRACING = 3
 
-known: dict[Hashable, Callable[..., Any]] = {}
+known: dict[Hashable, Kernels] = {}
 _counts: dict[Hashable, int] = {}
 
 

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gluonnx.base import ArgumentError
-from gluonnx.frontend.namespace import Call
+from gluonnx.frontend.dispatch import Dispatcher
+from gluonnx.frontend.operand import Operand
 from gluonnx.ir.dims import Dim
-from gluonnx.ir.mode import mode
 
 NUMBERS = (float, int, np.generic, Dim)
+OnNumbers = Callable[[Any, Any], object]
 
 
 class Binary(NamedTuple):
@@ -21,29 +22,22 @@ class Binary(NamedTuple):
     elementwise: str  # what MXNet uses between symbols, which then do not broadcast
     right_scalar: str
     left_scalar: str
-    numbers: Callable[[Any, Any], Any]
+    numbers: OnNumbers
 
-    def __call__(self, call: Call, lhs: Any, rhs: Any) -> Any:
-        if mode.trace is None and hasattr(rhs, "_buffer") and hasattr(lhs, "_buffer"):
-            return call(self.broadcasting, lhs, rhs)
+    def __call__(self, call: Dispatcher, lhs: object, rhs: object) -> Any:
         if isinstance(rhs, NUMBERS):
             if isinstance(lhs, NUMBERS):
                 return self.numbers(lhs, rhs)
-            return call(self.right_scalar, lhs, scalar=plain_number(rhs))
+            return call.apply(self.right_scalar, (lhs,), {"scalar": plain_number(rhs)})
         if isinstance(lhs, NUMBERS):
-            return call(self.left_scalar, rhs, scalar=plain_number(lhs))
-        for x in (lhs, rhs):
-            if not hasattr(x, "_as_array"):
-                raise ArgumentError(
-                    f"cannot combine an array with a {type(x).__name__}; use mx.nd.array on it"
-                )
-        if mode.trace is not None:
-            return call(self.broadcasting, lhs, rhs, _hint=self.elementwise)
-        symbolic = hasattr(lhs, "list_outputs") and hasattr(rhs, "list_outputs")
-        return call(self.elementwise if symbolic else self.broadcasting, lhs, rhs)
+            return call.apply(self.left_scalar, (rhs,), {"scalar": plain_number(lhs)})
+        if isinstance(lhs, Operand) and isinstance(rhs, Operand):
+            return call.combine(self.broadcasting, self.elementwise, lhs, rhs)
+        found = type(rhs if isinstance(lhs, Operand) else lhs).__name__
+        raise ArgumentError(f"cannot combine an array with a {found}; use mx.nd.array on it")
 
 
-def plain_number(value: Any) -> Any:
+def plain_number(value: object) -> Any:
     """A scalar as an attribute takes it."""
     if type(value) is float:
         return value
@@ -51,9 +45,9 @@ def plain_number(value: Any) -> Any:
     return int(value) if isinstance(value, bool) else value
 
 
-def _test(name: str, mirrored: str, numbers: Callable[[Any, Any], Any]) -> Binary:
+def _test(name: str, mirrored: str, numbers: OnNumbers) -> Binary:
     names = f"broadcast_{name}", f"_{name}", f"_{name}_scalar", f"_{mirrored}_scalar"
-    return Binary(*names, lambda a, b: int(numbers(a, b)))
+    return Binary(*names, lambda a, b: int(bool(numbers(a, b))))
 
 
 BINARY = {

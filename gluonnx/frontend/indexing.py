@@ -9,6 +9,7 @@ import numpy as np
 
 from gluonnx.base import IndexingError, NotTraceable
 from gluonnx.frontend.arithmetic import NUMBERS, plain_number
+from gluonnx.frontend.operand import Concrete, Operand
 from gluonnx.ir.dims import Dim
 
 WHOLE = slice(None)
@@ -60,10 +61,10 @@ class Indexer:
     def _parts(self, item: Any) -> Sequence[Any]:
         if is_basic(item) and not isinstance(item, tuple):
             return [item]
-        if hasattr(item, "_as_array"):
+        if isinstance(item, Operand):
             if item.dtype != np.bool_:
                 return [item]
-            if not hasattr(item, "_buffer"):
+            if not isinstance(item, Concrete):
                 raise NotTraceable("indexing with a mask gives a shape that depends on the values")
             item = item.asnumpy()
         array = np.asarray(item)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from gluonnx.base import ArgumentError
 from gluonnx.frontend.arithmetic import BINARY
+from gluonnx.frontend.dispatch import Dispatcher
 from gluonnx.frontend.functions.basic import split_v2
+from gluonnx.frontend.operand import ArrayOrSymbol, Operand
 
 _OPERATOR_METHODS = """
     abs arccos arccosh arcsin arcsinh arctan arctanh argmax argmax_channel argmin argsort
@@ -19,34 +21,34 @@ _OPERATOR_METHODS = """
 """
 
 
-def _arithmetic(name: str, swap: bool = False) -> Callable[[Any, Any], Any]:
+def _arithmetic(name: str, swap: bool = False) -> Callable[[Methods, object], Any]:
     binary = BINARY[name].__call__  # which is faster to call than its object
+    broadcasting, elementwise = BINARY[name][:2]
 
-    def method(self: Methods, other: Any) -> Any:
+    def method(self: Methods, other: object) -> Methods:
+        if isinstance(other, Operand) and not swap:  # the usual case, with one call less
+            return self._call.combine(broadcasting, elementwise, self, other)
         return binary(self._call, other, self) if swap else binary(self._call, self, other)
 
     return method
 
 
-def _in_place(name: str) -> Callable[[Any, Any], Any]:
+def _in_place(name: str) -> Callable[[Methods, object], Any]:
     compute = _arithmetic(name)
 
-    def method(self: Methods, other: Any) -> Any:
+    def method(self: Methods, other: object) -> Methods:
         self._become(compute(self, other))
         return self
 
     return method
 
 
-class Methods:
+class Methods(ArrayOrSymbol):
     """Python's operators and MXNet's fluent methods, in terms of `_call`, `_view` and `_become`."""
 
     __slots__ = ()
     __array_priority__ = 1000.0
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
+    _call: Dispatcher
 
     __add__, __radd__, __iadd__ = _arithmetic("add"), _arithmetic("add", True), _in_place("add")
     __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", True)
@@ -78,7 +80,7 @@ class Methods:
         """A copy with the axes in reverse order."""
         return self.transpose()
 
-    def reshape(self, *shape: Any, **kwargs: Any) -> Self:
+    def reshape(self, *shape: Any, **kwargs: object) -> Self:
         """A view with another shape, in which 0, -1, -2, -3 and -4 mean what they do in Reshape."""
         if len(shape) == 2 and isinstance(shape[0], tuple | list):
             kwargs["reverse"], shape = shape[1], shape[:1]
@@ -88,17 +90,19 @@ class Methods:
             raise ArgumentError("reshape needs a shape")
         return self._view("reshape", **kwargs)
 
-    def flatten(self, inplace: bool = False, **kwargs: Any) -> Self:
+    def flatten(self, inplace: bool = False, **kwargs: object) -> Self:
         """Merge all axes after the first. With `inplace`, the result is a view."""
         return self._view("flatten", **kwargs) if inplace else self._call("flatten", self, **kwargs)
 
-    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Self:
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: object) -> Self:
         """Insert an axis of size 1. With `inplace`, the result is a view."""
         if inplace:
             return self._view("expand_dims", axis=axis, **kwargs)
         return self._call("expand_dims", self, axis=axis, **kwargs)
 
-    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Self:
+    def squeeze(
+        self, axis: int | tuple[int, ...] | None = None, inplace: bool = False, **kwargs: object
+    ) -> Self:
         """Remove axes of size 1. With `inplace`, the result is a view."""
         if inplace:
             return self._view("squeeze", axis=axis, **kwargs)
@@ -108,6 +112,9 @@ class Methods:
         """See `mx.nd.split_v2`."""
         return split_v2(self._call, self, *args, **kwargs)
 
+    def copy(self) -> Self:
+        return self._call.apply("identity", (self,), {})
+
     def _with_rank(self, rank: int) -> Self:
         """With axes of size 1 in front, up to `rank` axes."""
         missing = rank - self.ndim
@@ -116,9 +123,9 @@ class Methods:
         return self._call("reshape", self, shape=(1,) * missing + self.shape)
 
 
-def _operator_method(name: str) -> Callable[..., Any]:
-    def method(self: Methods, *args: Any, **kwargs: Any) -> Any:
-        return self._call(name, self, *args, **kwargs)
+def _operator_method(name: str) -> Callable[..., object]:
+    def method(self: Methods, *args: object, **kwargs: object) -> object:
+        return self._call.apply(name, (self, *args), kwargs)
 
     method.__name__ = name
     method.__doc__ = f"`mx.nd.{name}` with this as its first input."

@@ -8,7 +8,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from gluonnx.base import ArgumentError
 from gluonnx.converters.files import PathLike, naming, staged
@@ -25,6 +25,9 @@ from gluonnx.ir.mode import mode
 from gluonnx.ir.names import Names
 from gluonnx.ndarray import utils
 from gluonnx.ndarray.ndarray import NDArray
+
+if TYPE_CHECKING:
+    from gluonnx.gluon.block_trace import BlockTrace
 
 
 class HookHandle:
@@ -96,8 +99,8 @@ class Block:
                 f"{name} is a {type(old).__name__} and cannot become a {type(value).__name__}"
             )
         is_change = value is not old and name not in self._untracked
-        if mode.trace is not None and is_change:
-            mode.trace.state.note_write(self, name, old)
+        if is_change and (trace := current_trace()):
+            trace.state.note_write(self, name, old)
         if isinstance(value, Block | Parameter) and "_children" not in vars(self):
             raise ArgumentError(f"call super().__init__() before setting {name}")
         if isinstance(value, Block):
@@ -109,8 +112,8 @@ class Block:
             self._edited()
 
     def __delattr__(self, name: str) -> None:
-        if mode.trace is not None:
-            mode.trace.state.note_write(self, name, vars(self).get(name, ABSENT))
+        if trace := current_trace():
+            trace.state.note_write(self, name, vars(self).get(name, ABSENT))
         super().__delattr__(name)
         self._edited()
 
@@ -329,9 +332,9 @@ class Block:
             block._op_hook = None if callback is None else (callback, monitor_all)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if mode.trace is not None:
+        if mode.trace is not None and (trace := current_trace()):
             result = self._run(args, kwargs)
-            mode.trace.note(self, result)
+            trace.note(self, result)
             return result
         for hook in [*self._forward_pre_hooks.values()] if self._forward_pre_hooks else ():
             hook(self, args)
@@ -356,13 +359,18 @@ class Block:
         print_summary(self, inputs)
 
 
+def current_trace() -> BlockTrace | None:
+    """The trace that is under way in this thread, which is always that of a block."""
+    return cast("BlockTrace | None", mode.trace)
+
+
 _tracing: list[object] = []  # an item for each trace that is under way, in any thread
 _tracing_lock = Lock()
 
 
 def _reporting_read(block: Block, name: str) -> Any:
     value = object.__getattribute__(block, name)
-    if (trace := mode.trace) is not None:
+    if trace := current_trace():
         trace.state.note_read(block, name, value)
     return value
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gluonnx.base import ArgumentError
+from gluonnx.frontend.operand import Symbolic
 from gluonnx.gluon.base_block import Block
 from gluonnx.gluon.hybrid_block import HybridBlock
 from gluonnx.gluon.naming import NameScope, name_block
@@ -38,7 +39,7 @@ def _flatten(args: Any, inout_str: str) -> tuple[list[Any], Any]:
         return [None], _NONE
     if not isinstance(args, tensor_types):
         raise ArgumentError(f"the {inout_str} must be arrays or lists of them, not {args!r:.60}")
-    count = len(args.list_outputs()) if hasattr(args, "list_outputs") else 1
+    count = len(args.list_outputs()) if isinstance(args, Symbolic) else 1
     return [args], count if count > 1 else _ARRAY
 
 

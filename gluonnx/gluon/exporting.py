@@ -11,6 +11,7 @@ from gluonnx import model
 from gluonnx.base import ArgumentError, MXNetError, NotTraceable, UnsupportedError, listed
 from gluonnx.converters.files import PathLike, staged
 from gluonnx.converters.symbol_json import write_graph
+from gluonnx.frontend.nodes import stored_attrs
 from gluonnx.gluon.base_block import Block
 from gluonnx.gluon.block_trace import BlockTrace, Signature
 from gluonnx.gluon.parameter import Parameter
@@ -28,7 +29,7 @@ from gluonnx.ops.foreign import FOREIGN
 from gluonnx.ops.nodes import TRACED_SHAPE, auxiliary_variables
 from gluonnx.primitives.movement import normalize_axis
 from gluonnx.symbol import compose
-from gluonnx.symbol.symbol import Symbol, stored_attrs
+from gluonnx.symbol.symbol import Symbol
 from gluonnx.symbol.trace import symbol_class
 
 if TYPE_CHECKING:

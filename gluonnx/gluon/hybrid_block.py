@@ -12,7 +12,7 @@ from gluonnx.backends.choice import executor_name
 from gluonnx.base import ArgumentError
 from gluonnx.converters.files import PathLike
 from gluonnx.gluon import exporting
-from gluonnx.gluon.base_block import Block
+from gluonnx.gluon.base_block import Block, current_trace
 from gluonnx.gluon.block_trace import BlockTrace, Signature
 from gluonnx.gluon.state import State
 from gluonnx.gluon.structure import flatten, flatten_call, format_of, regroup
@@ -144,9 +144,9 @@ class HybridBlock(Block):
         """Let a subclass's own `infer_shape` complete the shapes of deferred parameters."""
         if self._deferred() and type(self).infer_shape is not HybridBlock.infer_shape:
             self.infer_shape(*args)
-            if mode.trace is None or mode.trace.initializes:
+            if (trace := current_trace()) is None or trace.initializes:
                 for parameter in self._reg_params.values():
-                    if mode.trace is None or parameter._has_shape:  # a trace may yet find it
+                    if trace is None or parameter._has_shape:  # a trace may yet find it
                         parameter._finish_deferred_init()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -169,7 +169,7 @@ class HybridBlock(Block):
             return self.hybrid_forward(ndarray, *args, **kwargs, **own)
 
     def _forward_symbols(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        trace = mode.trace
+        trace = current_trace()
         if trace is not None:
             self._settle_by_override(args)
         # A subclass of Parameter may override `data`, and that must count in a trace too.

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gluonnx import initializer
-from gluonnx.base import ArgumentError, MXNetError, NotTraceable, as_list
+from gluonnx.base import ArgumentError, MXNetError, as_list
 from gluonnx.context import Context, current_context, usable_context
 from gluonnx.execution.cache import Lock
+from gluonnx.frontend.operand import PARAMETERS, Weight, refuse_in_trace
 from gluonnx.gluon.edits import Edits
 from gluonnx.ir.graph import Entry, Node
 from gluonnx.ir.mode import mode, switched
 from gluonnx.ir.types import Array, as_dtype
 from gluonnx.ndarray.ndarray import GRAD_REQS, NDArray, array, array_class
 from gluonnx.symbol import compose
-from gluonnx.symbol.arraylike import PARAMETERS
 from gluonnx.symbol.symbol import Symbol
 from gluonnx.symbol.trace import symbol_class
 
@@ -51,7 +51,7 @@ def _contexts(ctx: Contexts) -> list[Context]:
     return [*map(usable_context, as_list(ctx))]
 
 
-class Parameter:
+class Parameter(Weight):
     """A weight, with a copy and a gradient on each of its contexts.
 
     Args:
@@ -337,8 +337,7 @@ class Parameter:
 
     def set_data(self, data: Any) -> None:
         """Set the values on every context."""
-        if mode.trace is not None:
-            raise NotTraceable(f"it sets the values of {self.name!r}")
+        refuse_in_trace(f"it sets the values of {self.name!r}")
         data = data if isinstance(data, NDArray) else array(data, dtype=self.dtype)
         self.shape = data.shape
         if self._deferred_init:

@@ -10,12 +10,12 @@ from typing import Any
 from gluonnx.base import DynamicShapeError, MXNetError
 from gluonnx.converters.onnx_import.checkpoint import input_types
 from gluonnx.converters.raising.graph import Raised, raise_graph
+from gluonnx.frontend.nodes import stored_attrs
 from gluonnx.ir import dims
 from gluonnx.ir.graph import Graph, Node
 from gluonnx.ir.types import Type
 from gluonnx.ndarray.ndarray import NDArray, array
 from gluonnx.ops.nodes import TRACED_SHAPE
-from gluonnx.symbol.symbol import stored_attrs
 
 
 def raised(

@@ -10,21 +10,16 @@ from typing import Any
 from gluonnx.base import ArgumentError, UnsupportedError, as_list, listed
 from gluonnx.context import cpu
 from gluonnx.converters.files import PathLike, naming
+from gluonnx.frontend.operand import Symbolic, as_symbol, is_eager, is_untyped
 from gluonnx.gluon.hybrid_block import HybridBlock
 from gluonnx.gluon.parameter import Contexts
 from gluonnx.gluon.parameter_dict import ParameterDict
 from gluonnx.gluon.structure import flatten, format_of, layout_of, regroup
 from gluonnx.ir.dims import substitute
 from gluonnx.ir.graph import Entry, Graph, Node
-from gluonnx.ir.mode import mode
 from gluonnx.ir.types import FLOAT16, FLOAT32, Array, as_dtype
 from gluonnx.ndarray.ndarray import NDArray
-from gluonnx.ops.nodes import (
-    TRACED_SHAPE,
-    auxiliary_variables,
-    call_of,
-    declared_shape,
-)
+from gluonnx.ops.nodes import TRACED_SHAPE, auxiliary_variables, call_of, declared_shape
 from gluonnx.primitives.tensor import placeholder
 from gluonnx.symbol import compose
 from gluonnx.symbol.arraylike import evaluate
@@ -189,26 +184,26 @@ class SymbolBlock(HybridBlock):
             )
         values = {name: params[key] for name, key in zip(self._params, self._reg_params)}
         values |= dict(zip(self._inputs, operands))
-        if mode.trace is None and isinstance(operands[0], NDArray):
+        if is_eager(operands[0]):
             outputs: list[Any] = evaluate(self._graph, lambda node: values[node.name])
         else:
-            symbols = {name: compose.as_symbol(x) for name, x in values.items()}
+            symbols = {name: as_symbol(x) for name, x in values.items()}
             outputs = self._composed(symbols, operands[0])
         remaining = iter(outputs)
         groups = ([next(remaining) for _ in range(count)] for count in self._counts)
         return regroup(self._layout, (group[0] if len(group) == 1 else group for group in groups))
 
-    def _composed(self, values: dict[str, Symbol], like: Any) -> list[Symbol]:
+    def _composed(self, values: dict[str, Symbolic], like: Any) -> list[Symbolic]:
         def change(node: Node) -> Any:
             return [values[node.name]._entry] if node.is_variable else node
 
-        if mode.trace is not None:
+        if not is_untyped(like):
             for node in self._graph.variables:
                 if TRACED_SHAPE in node.attrs:
                     check_traced_shape(
                         node, placeholder(substitute(values[node.name].shape, {}), FLOAT32)
                     )
-        cls = type(compose.as_symbol(like))
+        cls = type(as_symbol(like))
         return [cls([entry]) for entry in self._graph.rewrite(change).outputs]
 
     def cast(self, dtype: Any) -> None:

@@ -3,13 +3,34 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from gluonnx.ir.equations import Equations
+    from gluonnx.ir.graph import Entry
     from gluonnx.ir.guards import Hints
+    from gluonnx.ir.types import Type
+
+
+class Tracing(Protocol):
+    """What operands ask of `symbol.trace.Trace`. `Any` stands for the classes of later layers."""
+
+    def apply(self, op: str, args: Sequence[object], kwargs: dict[str, Any], numpy: bool) -> Any:
+        """Add an operator's node. Gives a symbol, of `mx.np` if `numpy`, or a list of several."""
+
+    def operand(self, x: Any) -> Any:
+        """The symbol for an array or a parameter. The compiled graph reads it on every call."""
+
+    def array(self, symbol: Any) -> Any:
+        """The `TracedArray` that a symbol stands for."""
+
+    def variable(self, name: str, known: Type) -> Entry:
+        """A new variable of a known type, under a name that no other has."""
+
+    def type_of(self, entry: Entry) -> Type:
+        """The shape and the dtype, with no note that the traced code has read them."""
 
 
 class _Mode(threading.local):
@@ -22,7 +43,7 @@ class _Mode(threading.local):
     serial = 0  # that node's place in the order of creation
     equations: Equations | None = None  # of the running shape inference
     hints: Hints | None = None  # the sizes of the call for which a dynamic program is being built
-    trace: Any = None  # the `Trace` of the block being hybridized
+    trace: Tracing | None = None  # of the block being hybridized
 
 
 mode = _Mode()

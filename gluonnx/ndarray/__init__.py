@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gluonnx.frontend.mirror import Mirror as _Mirror
+from gluonnx.frontend.mirror import mirror as _mirror
 from gluonnx.frontend.namespace import namespace as _namespace
 from gluonnx.ndarray import _internal, contrib, image, linalg, op, random, sparse, utils
 from gluonnx.ndarray.cached_op import CachedOp
@@ -12,8 +12,8 @@ from gluonnx.ndarray.exchange import (
     to_dlpack_for_read,
     to_dlpack_for_write,
 )
-from gluonnx.ndarray.invoke import call as _call
 from gluonnx.ndarray.ndarray import _DTYPE_MX_TO_NP, _DTYPE_NP_TO_MX, NDArray, array
+from gluonnx.ndarray.ndarray import call as _call
 from gluonnx.ndarray.utils import load, load_frombuffer, save
 
 
@@ -21,10 +21,8 @@ def waitall() -> None:
     """Return at once: every operator has finished by the time it returns."""
 
 
-np = numpy = _Mirror(f"{__name__}.numpy", "gluonnx.numpy", symbols=False)
-npx = numpy_extension = _Mirror(
-    f"{__name__}.numpy_extension", "gluonnx.numpy_extension", symbols=False
-)
+np = numpy = _mirror(__name__, "numpy", symbols=False)
+npx = numpy_extension = _mirror(__name__, "numpy_extension", symbols=False)
 
 _OWN = """
     CachedOp NDArray array contrib from_dlpack from_numpy image linalg load load_frombuffer np npx

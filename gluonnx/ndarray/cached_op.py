@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gluonnx.base import ArgumentError, LeftOutAttribute, listed
 from gluonnx.execution.graph import CompiledGraph
-from gluonnx.ndarray.invoke import deliver
+from gluonnx.frontend.invoke import deliver
+from gluonnx.frontend.operand import Symbolic
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ndarray.recording import run_graph
 from gluonnx.ops.nodes import weight_names
-
-if TYPE_CHECKING:
-    from gluonnx.symbol.symbol import Symbol
 
 
 class CachedOp:
@@ -21,7 +19,7 @@ class CachedOp:
 
     handle = LeftOutAttribute()
 
-    def __init__(self, sym: Symbol, flags: Iterable[tuple[str, Any]] = ()) -> None:
+    def __init__(self, sym: Symbolic, flags: Iterable[tuple[str, Any]] = ()) -> None:
         self._names = sym.list_inputs()
         self._compiled = CompiledGraph(sym._graph, weight_names(sym._graph))
 

@@ -1,6 +1,6 @@
 """`mx.nd.linalg`: linear algebra."""
 
 from gluonnx.frontend.namespace import namespace as _namespace
-from gluonnx.ndarray.invoke import call as _call
+from gluonnx.ndarray.ndarray import call as _call
 
 __getattr__, __dir__ = _namespace(__name__, _call, "_linalg_")

@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from gluonnx import primitives as prim
-from gluonnx.backends.buffer import Buffer, Exposure, Write
+from gluonnx import upward
+from gluonnx.backends.buffer import Buffer, Exposure
 from gluonnx.base import (
     ArgumentError,
     IndexingError,
@@ -22,10 +23,19 @@ from gluonnx.base import (
 )
 from gluonnx.context import Context, usable_context
 from gluonnx.converters.params import parse_array
-from gluonnx.execution.tape import TapeEntry, Value, recorded
+from gluonnx.execution.tape import Value, recorded
 from gluonnx.frontend.arithmetic import NUMBERS
+from gluonnx.frontend.dispatch import Dispatcher
 from gluonnx.frontend.indexing import WHOLE, Indexer, is_basic
 from gluonnx.frontend.methods import Methods
+from gluonnx.frontend.operand import (
+    OUTLIVES,
+    ArrayOrSymbol,
+    Concrete,
+    Operand,
+    Symbolic,
+    refuse_in_trace,
+)
 from gluonnx.ir.mode import mode
 from gluonnx.ir.types import DTYPES, FLOAT32, Array, as_dtype
 from gluonnx.ndarray.recording import Leaf, backward
@@ -42,25 +52,21 @@ _STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr"
 _DTYPE_MX_TO_NP = {-1: None} | {code: dtype.type for code, dtype in enumerate(DTYPES)}
 _DTYPE_NP_TO_MX = {dtype: code for code, dtype in _DTYPE_MX_TO_NP.items()}
 
+call = Dispatcher(lambda: NDArray)
+
 
 class _MalformedIndex(IndexingError, ValueError):
     """Something that is no index at all, for which MXNet raised `ValueError`."""
 
 
-class NDArray(Methods):
+class NDArray(Methods, Concrete):
     """An array on a context. Make one with `mx.nd.array`, `mx.nd.zeros` and the like.
 
     `reshape` and indexing that selects a contiguous run give views, which share its memory.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_buffer", "_ctx", "_output", "_root", "_taped")
-    _numpy = False  # whether it follows numpy's conventions, as `mx.np.ndarray` does
-
-    _buffer: Buffer
-    _ctx: Context
-    _root: NDArray | None  # for a view made while recording, the array that is on the tape for it
-    _taped: TapeEntry | None  # with `_output`, where it is on the tape
-    _output: int
+    __slots__ = ("__dict__", "__weakref__")
+    _call = call
 
     def __init__(self, handle: None, writable: bool = True) -> None:
         """An array without elements, which is what pickles from MXNet start from."""
@@ -74,40 +80,6 @@ class NDArray(Methods):
         NDArray.__init__(self, None)
         if state["handle"] is not None:
             self._buffer = Buffer(parse_array(state["handle"]))
-
-    @classmethod
-    def _over(cls, buffer: Buffer, ctx: Context) -> Self:
-        self = object.__new__(cls)
-        self._buffer, self._ctx = buffer, ctx
-        self._root = self._taped = None
-        return self
-
-    @classmethod
-    def _wrap(cls, data: Array, ctx: Context) -> Self:
-        """Take ownership of a C-contiguous numpy array."""
-        return cls._over(Buffer(data), ctx)
-
-    @property
-    def _data(self) -> Array:
-        """The values, for reading only."""
-        return self._buffer.host
-
-    def _writing(self, keep: bool = True) -> Write:
-        """A `with` block that changes the values, all of them unless `keep`, unseen by autograd."""
-        _check_untraced()
-        return self._buffer.writing(keep)
-
-    def _overwrite(self, values: Array | float) -> None:
-        """Replace all values, converted to the array's dtype and unseen by autograd."""
-        with self._writing(keep=False) as own:
-            np.copyto(own, values, casting="unsafe")
-
-    @staticmethod
-    def _call(op: str, /, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError  # replaced by `gluonnx.ndarray.invoke`, which needs this class
-
-    def _as_array(self, ctx: Context | None) -> NDArray:
-        return self
 
     def _as(self, cls: type[NDArray]) -> Any:
         """The same memory and place on the tape, as an array of another class."""
@@ -130,29 +102,10 @@ class NDArray(Methods):
 
     # The tape
 
-    def _value(self) -> Value:
-        """The array as an operand of something that is recorded."""
-        buffer, entry, root = self._buffer.snapshot(), self._taped, self._root
-        if entry is not None and not entry.freed:
-            return Value(buffer, entry, self._output)
-        if root is None or (whole := root._value()).entry is None:
-            return Value(buffer)
-        start = buffer.offset - whole.buffer.offset
-
-        def part(x: Tensor) -> list[Tensor]:
-            if self.size != x.size:
-                x = prim.slice_axis(prim.reshape(x, [x.size]), 0, start, start + self.size)
-            return [prim.reshape(x, self.shape)]
-
-        return recorded(part, whole)[0]._replace(buffer=buffer)
-
-    def _track(self, entry: TapeEntry | None, output: int = 0) -> None:
-        self._taped, self._output = entry, output
-
-    def _become(self, value: NDArray) -> None:
+    def _become(self, value: ArrayOrSymbol) -> None:
         """Take over the values of an array of the same size and, when recording, its history."""
-        if not isinstance(value, NDArray):
-            raise NotTraceable("it writes to an array that outlives the call")
+        if not isinstance(value, Concrete):
+            raise NotTraceable(OUTLIVES)
         if value.shape != self.shape:
             raise ShapeError(f"cannot write a result of shape {value.shape} into {self.shape}")
         if mode.recording:
@@ -219,18 +172,6 @@ class NDArray(Methods):
         backward([self], None if out_grad is None else [out_grad], retain_graph, train_mode)
 
     # What it is
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._buffer.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def dtype(self) -> Any:
@@ -304,7 +245,7 @@ class NDArray(Methods):
         return _restore, (type(self), self._data, self._ctx)
 
     def __dlpack__(self, **options: Any) -> Any:
-        _check_untraced()
+        refuse_in_trace(OUTLIVES)
         return self._buffer.expose(Exposure.WRITE).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -312,7 +253,7 @@ class NDArray(Methods):
 
     def to_dlpack_for_read(self) -> Any:
         """See `mx.nd.to_dlpack_for_read`."""
-        _check_untraced()
+        refuse_in_trace(OUTLIVES)
         return self._buffer.expose(Exposure.READ).__dlpack__()
 
     def to_dlpack_for_write(self) -> Any:
@@ -329,9 +270,6 @@ class NDArray(Methods):
         if not copy and as_dtype(dtype) == self.dtype:
             return self
         return self._call("cast", self, dtype=as_dtype(dtype))
-
-    def copy(self) -> Self:
-        return self._call("identity", self)
 
     def copyto(self, other: NDArray | Context) -> Any:
         """Copy into an array of the same shape, or to a new one on a context. Returns the copy."""
@@ -361,7 +299,7 @@ class NDArray(Methods):
     def _view(self, op: str, **attrs: Any) -> Self:
         if mode.trace is not None:
             return self._call(op, self, **attrs)
-        return self._viewed(0, self._call(op, self, _shape_only=True, **attrs))
+        return self._viewed(0, self._call.apply(op, (self,), {"_shape_only": True, **attrs}))
 
     def _indexer(self, key: Any) -> Indexer:
         return Indexer(self, key, lambda data: self._wrap(np.array(data), self._ctx), self._numpy)
@@ -394,7 +332,7 @@ class NDArray(Methods):
     def __setitem__(self, key: Any, value: Any) -> None:
         whole = key is ... or (isinstance(key, slice) and key == WHOLE)
         plain_key, selected = (..., self._data) if whole else self._select(key)
-        if hasattr(value, "_as_array"):
+        if isinstance(value, Operand):
             value = value._as_array(self._ctx)
         source = value._data if isinstance(value, NDArray) else np.asarray(value)
         if mode.recording and selected.size and _on_tape(self, value):
@@ -429,16 +367,7 @@ class NDArray(Methods):
 
 def array_class(numpy: bool | None = None) -> type[NDArray]:
     """`mx.np.ndarray` if `numpy`, which by default is whether `set_np` is on, or else `NDArray`."""
-    if not (mode.np_array if numpy is None else numpy):
-        return NDArray
-    from gluonnx.numpy.multiarray import ndarray  # which is built on this module
-
-    return ndarray
-
-
-def _check_untraced() -> None:
-    if mode.trace is not None:
-        raise NotTraceable("it writes to an array that outlives the call")
+    return upward.find("ndarray") if (mode.np_array if numpy is None else numpy) else NDArray
 
 
 def _on_tape(*values: Any) -> bool:
@@ -477,7 +406,7 @@ def copied_as(values: Any, dtype: Any) -> Array:
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A new array with these values. The dtype is an NDArray's own, and otherwise float32."""
-    if hasattr(source_array, "list_outputs") and mode.trace is not None:
+    if isinstance(source_array, Symbolic) and mode.trace is not None:
         return source_array.detach().astype(source_array.dtype if dtype is None else dtype)
     stype = None
     if isinstance(source_array, NDArray) or hasattr(source_array, "toarray"):  # scipy's has that

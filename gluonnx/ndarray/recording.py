@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 import numpy as np
 
 from gluonnx import primitives as prim
 from gluonnx.backends.buffer import Buffer
-from gluonnx.base import ArgumentError, MXNetError, NotTraceable, ShapeError
+from gluonnx.base import ArgumentError, MXNetError, ShapeError
 from gluonnx.context import Context
 from gluonnx.execution.graph import CompiledGraph
 from gluonnx.execution.tape import GraphCall, Tape, TapeEntry, Value, recorded, twice_error
+from gluonnx.frontend.operand import Concrete, refuse_in_trace
 from gluonnx.ir.mode import mode, switched
 
-if TYPE_CHECKING:
-    from gluonnx.ndarray.ndarray import NDArray
+Result = TypeVar("Result", bound=Concrete)
 
 
 class Leaf(TapeEntry):
@@ -24,15 +24,15 @@ class Leaf(TapeEntry):
 
     __slots__ = ("fresh", "grad", "req")
 
-    def __init__(self, grad: NDArray, req: str) -> None:
+    def __init__(self, grad: Concrete, req: str) -> None:
         super().__init__((), ())
         self.grad, self.req = grad, req
         self.fresh = False  # whether backward has written `grad` since the last optimizer step
 
 
 def run_graph(
-    graph: CompiledGraph, arrays: Sequence[NDArray], ctx: Context, cls: type[NDArray]
-) -> list[NDArray]:
+    graph: CompiledGraph, arrays: Sequence[Concrete], ctx: Context, cls: type[Result]
+) -> list[Result]:
     """Run a compiled graph on an array for each of its names, as one entry of the tape."""
     buffers = [x._buffer for x in arrays]
     inputs = [x._value() for x in arrays] if mode.recording else ()
@@ -56,7 +56,7 @@ def store_gradient(target: Buffer, grad: Value | None, req: str) -> None:
             np.copyto(values, values + new if req == "add" else new, casting="unsafe")
 
 
-def seed(head: Buffer, given: NDArray | None, record: bool = False) -> Value:
+def seed(head: Buffer, given: Concrete | None, record: bool = False) -> Value:
     """The gradient with which a head starts: the one given, in the head's type, or else ones."""
     if given is None:
         return Value(Buffer(np.ones(head.shape, head.dtype)))
@@ -72,10 +72,9 @@ class Recording:
     """What some recorded arrays were computed from. With `create`, its gradients are recorded."""
 
     def __init__(
-        self, heads: Sequence[NDArray], head_grads: Sequence[NDArray | None] | None, create: bool
+        self, heads: Sequence[Concrete], head_grads: Sequence[Concrete | None] | None, create: bool
     ) -> None:
-        if mode.trace is not None:
-            raise NotTraceable("it computes a gradient inside its forward pass")
+        refuse_in_trace("it computes a gradient inside its forward pass")
         given = [None] * len(heads) if head_grads is None else head_grads
         if len(given) != len(heads):
             raise ArgumentError(f"there are {len(heads)} heads but {len(given)} head gradients")
@@ -101,8 +100,8 @@ class Recording:
 
 
 def backward(
-    heads: Sequence[NDArray],
-    head_grads: Sequence[NDArray | None] | None,
+    heads: Sequence[Concrete],
+    head_grads: Sequence[Concrete | None] | None,
     retain: bool,
     training: bool,
 ) -> None:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from gluonnx.backends.buffer import Buffer
 from gluonnx.base import UnsupportedError
-from gluonnx.context import Context
+from gluonnx.frontend.dispatch import Dispatcher
 from gluonnx.ir.types import Array
-from gluonnx.ndarray import invoke
 from gluonnx.ndarray.ndarray import STORAGE_CLASSES, NDArray
 from gluonnx.ops.registry import find
 
@@ -30,23 +29,27 @@ _DEPENDING = """
 _MAY_KEEP_STORAGE = frozenset(_DEPENDING.split())
 
 
-def call(op_name: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Apply an operator, and give its result the storage type that it has in MXNet."""
-    result = invoke.call(op_name, *args, **kwargs)
-    if kwargs.get("out") is not None or not isinstance(result, NDArray):
-        return result
-    stypes = [x.stype for x in (*args, *kwargs.values()) if isinstance(x, NDArray)]
-    op = find(op_name).name
-    if op in _MAY_KEEP_STORAGE:
-        return result._stored_as(stypes[0] if _keeps_zeros(op, args, kwargs) else "default")
-    return result._stored_as(_result_stype(op, stypes, kwargs))
+class _KeepingStorage(Dispatcher):
+    def apply(self, op: str, args: Sequence[object], kwargs: dict[str, Any]) -> Any:
+        """Apply an operator, and give its result the storage type that it has in MXNet."""
+        result = super().apply(op, args, dict(kwargs))
+        if kwargs.get("out") is not None or not isinstance(result, NDArray):
+            return result
+        stypes = [x.stype for x in (*args, *kwargs.values()) if isinstance(x, NDArray)]
+        op = find(op).name
+        if op in _MAY_KEEP_STORAGE:
+            return result._stored_as(stypes[0] if _keeps_zeros(op, args, kwargs) else "default")
+        return result._stored_as(_result_stype(op, stypes, kwargs))
 
 
-def _keeps_zeros(op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+call = _KeepingStorage(lambda: NDArray)
+
+
+def _keeps_zeros(op: str, args: Sequence[object], kwargs: dict[str, Any]) -> bool:
     def zeroed(x: Any) -> Any:
         return NDArray._wrap(np.zeros(1, x.dtype), x.context) if isinstance(x, NDArray) else x
 
-    return not invoke.call(op, *map(zeroed, args), **{k: zeroed(x) for k, x in kwargs.items()})
+    return not NDArray._call(op, *map(zeroed, args), **{k: zeroed(x) for k, x in kwargs.items()})
 
 
 def _result_stype(op: str, stypes: list[str], attrs: dict[str, Any]) -> str:
@@ -64,11 +67,8 @@ class BaseSparseNDArray(NDArray):
     """The base of `CSRNDArray` and `RowSparseNDArray`. Every operator takes them."""
 
     __slots__ = ()
-    _call = staticmethod(call)
-
-    @classmethod
-    def _over(cls, buffer: Buffer, ctx: Context) -> Any:
-        return NDArray._over(buffer, ctx)
+    _call = call
+    _over, _wrap = NDArray._over, NDArray._wrap  # type: ignore[assignment]  # results start dense
 
     def _part(self, values: Array) -> NDArray:
         return NDArray._wrap(np.ascontiguousarray(values), self._ctx)

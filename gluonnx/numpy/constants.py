@@ -29,6 +29,7 @@ from numpy import (
     uint64,
 )
 
+from gluonnx.frontend.operand import Operand
 from gluonnx.ir.types import DType
 
 __all__ = [
@@ -70,4 +71,4 @@ bool = bool_
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """See `numpy.result_type`."""
-    return np.result_type(*(x.dtype if hasattr(x, "_as_array") else x for x in arrays_and_dtypes))
+    return np.result_type(*(x.dtype if isinstance(x, Operand) else x for x in arrays_and_dtypes))

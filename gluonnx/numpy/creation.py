@@ -9,20 +9,9 @@ import numpy as np
 from gluonnx.base import ArgumentError
 from gluonnx.context import Context
 from gluonnx.frontend.arithmetic import NUMBERS, plain_number
-from gluonnx.ir.mode import mode
+from gluonnx.frontend.operand import ArrayOrSymbol, Operand, is_eager
 from gluonnx.ir.types import INT32, as_dtype
-from gluonnx.ndarray.ndarray import NDArray
-from gluonnx.numpy.dispatch import (
-    ArrayLike,
-    Result,
-    call,
-    into,
-    is_operand,
-    new_array,
-    operand,
-    require,
-    sizes,
-)
+from gluonnx.numpy.dispatch import ArrayLike, Result, call, into, new_array, operand, require, sizes
 
 __all__ = [
     "arange",
@@ -55,7 +44,7 @@ Place = Context | None
 
 def array(object: ArrayLike, dtype: Any = None, ctx: Place = None) -> Result:
     """A new array with these values. The dtype is that of `object` if it has one, or float32."""
-    if not is_operand(object) or (isinstance(object, NDArray) and mode.trace is None):
+    if not isinstance(object, Operand) or is_eager(object):
         return new_array(object, dtype, ctx)
     x = call("stop_gradient", object, ctx=ctx)
     return x if dtype is None else x.astype(dtype, copy=False)
@@ -63,7 +52,7 @@ def array(object: ArrayLike, dtype: Any = None, ctx: Place = None) -> Result:
 
 def asarray(obj: ArrayLike, dtype: Any = None, ctx: Place = None) -> Result:
     """As `array`, but an array that already fits is returned as it is."""
-    if not is_operand(obj):
+    if not isinstance(obj, ArrayOrSymbol):
         return new_array(obj, dtype, ctx)
     x = obj.as_np_ndarray()
     x = x if ctx is None else x.as_in_ctx(ctx)
@@ -164,7 +153,7 @@ def empty_like(
 
 
 def _bound(value: Any) -> Any:
-    return value.item() if is_operand(value) else plain_number(value)
+    return value.item() if isinstance(value, ArrayOrSymbol) else plain_number(value)
 
 
 def arange(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gluonnx.base import ArgumentError
 from gluonnx.context import Context
 from gluonnx.frontend.arithmetic import NUMBERS
+from gluonnx.frontend.operand import Operand
 from gluonnx.numpy import elementwise, products, reductions, selection, shapes
 from gluonnx.numpy.dispatch import Result, call, into, require
 from gluonnx.numpy.elementwise import binary
@@ -46,7 +47,7 @@ class NumpyMethods:
 
     __slots__ = ()
     _numpy = True
-    _call = staticmethod(call)
+    _call = call
 
     if TYPE_CHECKING:
 
@@ -159,7 +160,7 @@ class NumpyMethods:
 
 def _is_foreign(other: Any) -> bool:
     """Whether Python should ask the other operand, or else compare identities."""
-    if isinstance(other, NUMBERS) or hasattr(other, "_as_array"):
+    if isinstance(other, (Operand, *NUMBERS)):
         return False
     return not (isinstance(other, tuple | list | range) or hasattr(other, "__array__"))
 

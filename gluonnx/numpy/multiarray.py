@@ -10,7 +10,6 @@ import numpy as np
 
 from gluonnx.base import DTypeError
 from gluonnx.frontend.arithmetic import NUMBERS, plain_number
-from gluonnx.ir.mode import mode
 from gluonnx.ir.types import BOOL, FLOAT32, DType
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.numpy.dispatch import Result, call, exact_operand, known_dtype
@@ -114,7 +113,7 @@ class _Symbol(_Protocols, Symbol):  # type: ignore[misc]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not _is_mask(key):
-            super().__setitem__(key if mode.trace or isinstance(key, tuple) else (key,), value)
+            super().__setitem__(key if self._traced or isinstance(key, tuple) else (key,), value)
         elif isinstance(value, NUMBERS):
             spread = expand_dims(key, range(key.ndim, self.ndim))
             self._become(call("_npi_where_lscalar", spread, self, scalar=plain_number(value)))

@@ -9,19 +9,11 @@ import numpy as np
 from gluonnx.base import ArgumentError
 from gluonnx.context import Context
 from gluonnx.frontend.arithmetic import NUMBERS, plain_number
+from gluonnx.frontend.operand import Operand
 from gluonnx.ir.types import INT64, as_dtype
 from gluonnx.numpy import linalg
 from gluonnx.numpy.creation import arange, broadcast_together
-from gluonnx.numpy.dispatch import (
-    ArrayLike,
-    Result,
-    call,
-    into,
-    is_operand,
-    operand,
-    require,
-    sizes,
-)
+from gluonnx.numpy.dispatch import ArrayLike, Result, call, into, operand, require, sizes
 from gluonnx.primitives import random as draws
 
 __all__ = [
@@ -271,7 +263,7 @@ def choice(
 def multinomial(n: int, pvals: ArrayLike, size: Any = None) -> Result:
     """How often each class comes up in `n` trials. The last gets what probability is left."""
     shape = None if size is None else sizes(size)
-    if is_operand(pvals):
+    if isinstance(pvals, Operand):
         return call("_npi_multinomial", pvals, n=n, size=shape)
     return call("_npi_multinomial", n=n, pvals=sizes(pvals), size=shape)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gluonnx.frontend.arithmetic import NUMBERS, plain_number
+from gluonnx.frontend.operand import Operand
 from gluonnx.ir.types import as_dtype
 from gluonnx.numpy.creation import broadcast_together, full
 from gluonnx.numpy.dispatch import (
@@ -15,7 +16,6 @@ from gluonnx.numpy.dispatch import (
     call,
     exact_operand,
     into,
-    is_operand,
     known_dtype,
     operand,
     require,
@@ -56,7 +56,7 @@ Axes = int | tuple[int, ...] | None
 
 def _reduce(op: str, a: ArrayLike, axis: Axes, out: Any, keepdims: Any, **attrs: Any) -> Result:
     if isinstance(out, bool):  # MXNet 1.9.1 has `keepdims` where numpy has `out`
-        out, keepdims = keepdims if is_operand(keepdims) else None, out
+        out, keepdims = keepdims if isinstance(keepdims, Operand) else None, out
     if attrs.get("dtype") is not None:
         attrs["dtype"] = as_dtype(attrs["dtype"])
     attrs = {key: value for key, value in attrs.items() if value is not None}
@@ -260,7 +260,7 @@ def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None
             attrs[f"{name}_scalar"] = plain_number(x)
         elif x is not None:
             attrs[f"{name}_arr_given"] = True
-            arrays.append(x if is_operand(x) else operand(x).astype(arrays[0].dtype))
+            arrays.append(x if isinstance(x, Operand) else operand(x).astype(arrays[0].dtype))
     return call("_npi_ediff1d", *arrays, **attrs)
 
 
@@ -284,7 +284,7 @@ def histogram(
     )
     a = operand(a)
     if not isinstance(bins, int | np.integer):
-        edges = bins if is_operand(bins) else operand(bins).astype(a.dtype)
+        edges = bins if isinstance(bins, Operand) else operand(bins).astype(a.dtype)
         return call("_npi_histogram", a, edges)
     bounds = (min(a).item(), max(a).item()) if range is None else sizes(range)
     return call("_npi_histogram", a, bin_cnt=bins, range=bounds)

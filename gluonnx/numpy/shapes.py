@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gluonnx.base import ArgumentError, ShapeError
+from gluonnx.frontend.operand import ArrayOrSymbol, as_symbol, is_eager
 from gluonnx.ir.dims import Dim, product
-from gluonnx.ir.mode import mode
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.numpy.creation import broadcast_together, full, zeros
 from gluonnx.numpy.dispatch import (
@@ -18,7 +18,6 @@ from gluonnx.numpy.dispatch import (
     Result,
     call,
     into,
-    is_operand,
     known_dtype,
     operand,
     require,
@@ -73,12 +72,12 @@ __all__ = [
 
 def shape(a: ArrayLike) -> tuple[int, ...]:
     """The size of each axis."""
-    return a.shape if is_operand(a) else np.shape(a)
+    return a.shape if isinstance(a, ArrayOrSymbol) else np.shape(a)
 
 
 def ndim(a: ArrayLike) -> int:
     """The number of axes."""
-    return a.ndim if is_operand(a) else np.ndim(a)
+    return a.ndim if isinstance(a, ArrayOrSymbol) else np.ndim(a)
 
 
 def size(a: ArrayLike, axis: int | None = None) -> Any:
@@ -196,7 +195,7 @@ def tile(A: ArrayLike, reps: Any) -> Result:
 def repeat(a: ArrayLike, repeats: Any, axis: int | None = None) -> Result:
     """Repeat each element along `axis`, or in flat order: equally often, or by its own count."""
     a = operand(a)
-    counts = sizes(repeats.tolist() if is_operand(repeats) else repeats)
+    counts = sizes(repeats.tolist() if isinstance(repeats, ArrayOrSymbol) else repeats)
     counts = tuple(int(n) if isinstance(n, float) and n.is_integer() else n for n in counts)
     if len(counts) == 1:
         return call("_np_repeat", a, repeats=counts[0], axis=axis)
@@ -282,7 +281,7 @@ def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Resul
     ary = operand(ary)
     parts = array_split(ary, indices_or_sections, axis)
     if isinstance(indices_or_sections, int | np.integer) and known_dtype(ary) is not None:
-        whole = ary.shape if mode.trace is None else mode.trace.type_of(ary._entry).shape
+        whole = ary.shape if is_eager(ary) else as_symbol(ary)._traced.type.shape
         if not isinstance(whole[axis], Dim) and whole[axis] % indices_or_sections:
             raise ShapeError(
                 f"axis {axis} of {whole} does not split into {indices_or_sections} equal parts; "

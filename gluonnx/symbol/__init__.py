@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from gluonnx.frontend.mirror import Mirror as _Mirror
+from gluonnx.frontend.mirror import mirror as _mirror
 from gluonnx.frontend.namespace import namespace as _namespace
 from gluonnx.symbol import _internal, contrib, image, linalg, op, random, sparse
-from gluonnx.symbol.compose import Group, Variable, array, load, load_json, var
-from gluonnx.symbol.compose import call as _call
+from gluonnx.symbol.arraylike import constant as array
+from gluonnx.symbol.compose import Group, Variable, load, load_json, var
 from gluonnx.symbol.symbol import Symbol
+from gluonnx.symbol.symbol import call as _call
 
-np = numpy = _Mirror(f"{__name__}.numpy", "gluonnx.numpy", symbols=True)
-npx = numpy_extension = _Mirror(
-    f"{__name__}.numpy_extension", "gluonnx.numpy_extension", symbols=True
-)
+np = numpy = _mirror(__name__, "numpy", symbols=True)
+npx = numpy_extension = _mirror(__name__, "numpy_extension", symbols=True)
 
 _OWN = "Group Symbol Variable array contrib image linalg load load_json op random sparse var"
 __getattr__, __dir__ = _namespace(

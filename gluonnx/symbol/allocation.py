@@ -10,11 +10,11 @@ import numpy as np
 from gluonnx.base import ShapeError
 from gluonnx.context import Context, usable_context
 from gluonnx.executor import Executor, grad_requests
+from gluonnx.frontend.operand import Symbolic
 from gluonnx.ir.graph import Entry, Graph
 from gluonnx.ir.types import as_dtype
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.symbol.storage_types import declared_stypes, with_sparse_gradients
-from gluonnx.symbol.symbol import Symbol
 from gluonnx.transforms.lower import Inference, PartialShape
 
 
@@ -39,7 +39,7 @@ def _shared_arrays(other: Executor | None, names: Collection[str]) -> list[dict[
 
 
 def allocate(
-    symbol: Symbol,
+    symbol: Symbolic,
     ctx: Context,
     grad_req: Any,
     shapes: Mapping[str, PartialShape],

@@ -1,4 +1,4 @@
-"""Making symbols: variables, operators, groups and files."""
+"""Making symbols: variables, groups and files."""
 
 from __future__ import annotations
 
@@ -6,91 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gluonnx.attribute import AttrScope
-from gluonnx.base import ArgumentError, MXNetError, NotTraceable, UnsupportedError, as_list, located
+from gluonnx.base import ArgumentError
 from gluonnx.converters.files import PathLike
 from gluonnx.converters.symbol_json import parse_graph, read_graph
-from gluonnx.frontend.namespace import arrange_inputs, name_hint, split_arguments
-from gluonnx.ir.dims import substitute
-from gluonnx.ir.graph import VARIABLE, Entry, Graph, Node
-from gluonnx.ir.mode import mode
+from gluonnx.frontend.nodes import stored_attrs, variable
 from gluonnx.ir.types import DTYPES, as_dtype
-from gluonnx.name import NameManager
-from gluonnx.ndarray import invoke, ndarray
-from gluonnx.ops.nodes import call_of
-from gluonnx.ops.registry import Operator, find
-from gluonnx.symbol.arraylike import ArrayLike
 from gluonnx.symbol.storage_types import STORAGE_TYPES
-from gluonnx.symbol.symbol import Symbol, stored_attrs
-
-
-def call(op_name: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Apply an operator to symbols, with arguments as `mx.sym` takes them."""
-    trace = mode.trace
-    if trace is None and any(isinstance(x, ndarray.NDArray) for x in (*args, *kwargs.values())):
-        return invoke.call(op_name, *args, **kwargs)
-    op = find(op_name)
-    out, ctx, cls = kwargs.pop("out", None), kwargs.pop("ctx", None), kwargs.pop("_cls", None)
-    if trace is not None and ctx is not None and str(ctx) != str(trace.ctx):
-        raise NotTraceable("it places an array on another context")
-    subgraphs = kwargs.pop("_subgraphs", ())
-    hint = name_hint(kwargs.pop("_hint", op_name))
-    name = NameManager.current.get(kwargs.pop("name", None), hint)
-    try:
-        node, first = _node(op, name, args, kwargs, subgraphs)
-    except MXNetError as error:
-        raise located(error, f"{op_name} {name!r}") from None
-    cls = cls or (Symbol if first is None else type(first))
-    entries = [Entry(node, i) for i in range(len(call_of(node).outputs))]
-    if trace is None:
-        return cls(entries)
-    results = [cls([entry]) for entry in trace.checked(node, entries)]
-    if out is None:
-        return results[0] if len(results) == 1 else results
-    for target, result in zip(as_list(out), results, strict=True):
-        target._become(result)
-    return out
-
-
-vars(call)["makes_symbols"] = True
-ArrayLike._call = staticmethod(call)  # type: ignore[method-assign]
-
-
-def _node(
-    op: Operator, name: str, args: Sequence[Any], kwargs: dict[str, Any], subgraphs: Sequence[Graph]
-) -> tuple[Node, Symbol | None]:
-    notes = AttrScope.current.get(kwargs.pop("attr", None))
-    positional, named = split_arguments(op, args, kwargs)
-    count = len(positional) + len(named)
-    if "num_args" in op.parsers:
-        kwargs.setdefault("num_args", count)
-    attrs = stored_attrs(notes | {key: substitute(value, {}) for key, value in kwargs.items()})
-    names = op.input_names(op.parse(attrs), count)
-    operands = [
-        None if x is None else as_symbol(x, slot)
-        for slot, x in zip(names, arrange_inputs(op, names, positional, named))
-    ]
-    inputs = []
-    for slot, x in zip(names, operands):
-        if x is not None:
-            inputs.append(x._entry)
-        elif mode.trace is None or slot not in op.labels:
-            inherited = {key: value for key, value in attrs.items() if isinstance(value, str)}
-            if slot in op.init:
-                inherited.setdefault("__init__", op.init[slot])
-            inputs.append(
-                Entry(Node(VARIABLE, f"{name}_{slot}", inherited, np_shape=mode.np_shape))
-            )
-    node = Node(op.name, name, attrs, tuple(inputs), tuple(subgraphs), mode.np_shape)
-    return node, next((x for x in operands if x is not None), None)
-
-
-def as_symbol(x: Any, role: str = "an input") -> Symbol:
-    """The symbol for an operand: a symbol, a parameter or, in a hybridized block, an array."""
-    if isinstance(x, Symbol):
-        return x
-    if not hasattr(x, "_as_array"):
-        raise ArgumentError(f"{role} must be a Symbol, not {type(x).__name__}")
-    return x.var() if mode.trace is None else mode.trace.operand(x)
+from gluonnx.symbol.symbol import Symbol
 
 
 def var(
@@ -120,18 +42,10 @@ def var(
         "__storage_type__": None if stype is None else STORAGE_TYPES.index(stype),
     }
     given = {key: value for key, value in notes.items() if value is not None}
-    attrs = stored_attrs(AttrScope.current.get(attr) | given | kwargs)
-    return Symbol([Entry(Node(VARIABLE, name, attrs, np_shape=mode.np_shape))])
+    return Symbol([variable(name, stored_attrs(AttrScope.current.get(attr) | given | kwargs))])
 
 
 Variable = var
-
-
-def array(source_array: Any, ctx: Any = None, dtype: Any = None) -> Symbol:
-    """Inside a hybridized block, a constant with these values."""
-    if mode.trace is None:
-        raise UnsupportedError("symbol JSON cannot hold an array; pass it in through mx.sym.var")
-    return as_symbol(ndarray.array(source_array, ctx, dtype))
 
 
 def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol:

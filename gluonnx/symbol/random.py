@@ -1,6 +1,6 @@
 """`mx.sym.random`: random draws."""
 
 from gluonnx.frontend.namespace import namespace as _namespace
-from gluonnx.symbol.compose import call as _call
+from gluonnx.symbol.symbol import call as _call
 
 __getattr__, __dir__ = _namespace(__name__, _call, "_random_")

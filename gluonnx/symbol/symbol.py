@@ -5,10 +5,9 @@ from __future__ import annotations
 import copy
 import sys
 import warnings
-import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from gluonnx.base import (
     ArgumentError,
@@ -21,34 +20,33 @@ from gluonnx.base import (
 from gluonnx.context import Context
 from gluonnx.converters.files import PathLike
 from gluonnx.converters.symbol_json import to_json, write_graph
+from gluonnx.executor import Executor
+from gluonnx.frontend.dispatch import Dispatcher
+from gluonnx.frontend.nodes import partial_shapes, stored_attrs
 from gluonnx.ir.graph import Entry, Graph, Node
+from gluonnx.ir.listing import listing
 from gluonnx.ir.mode import mode
 from gluonnx.ir.types import as_dtype
-from gluonnx.ops.attributes import spell
-from gluonnx.ops.nodes import auxiliary_variables, entry_name, internal_entries
+from gluonnx.ndarray.ndarray import NDArray
+from gluonnx.ops.nodes import entry_name, internal_entries
 from gluonnx.ops.registry import HIDDEN_KEYS, is_annotation
+from gluonnx.symbol.allocation import allocate
 from gluonnx.symbol.arraylike import ArrayLike
-from gluonnx.symbol.listing import listing
 from gluonnx.transforms.dtypes import DTypes
 from gluonnx.transforms.lower import Inference
-
-if TYPE_CHECKING:
-    from gluonnx.executor import Executor
 
 __all__ = ["Symbol"]
 
 Inferred = tuple[Any, Any, Any]  # lists for the arguments, the outputs and the auxiliary states
+
+call = Dispatcher(lambda: NDArray, lambda: Symbol)
 
 
 class Symbol(ArrayLike):
     """A computation that is yet to run. Start from `mx.sym.var`, or from `mx.sym.load`."""
 
     handle = LeftOutAttribute()
-
-    def __init__(self, outputs: Iterable[Entry]) -> None:
-        self._graph = Graph(outputs)
-        self._source: tuple[ArrayLike, Any] | None = None
-        self._views: list[weakref.ref[ArrayLike]] = []
+    _call = call
 
     def __repr__(self) -> str:
         if self.name is None:
@@ -61,7 +59,7 @@ class Symbol(ArrayLike):
 
     def __copy__(self) -> Self:
         """With nodes of its own, as in MXNet; in a trace, another symbol for the same array."""
-        return copy.deepcopy(self) if mode.trace is None else type(self)(self._graph.outputs)
+        return type(self)(self._graph.outputs) if self._traced else copy.deepcopy(self)
 
     # Names and attributes
 
@@ -98,26 +96,6 @@ class Symbol(ArrayLike):
             return
         changed = replace(head, attrs={**head.attrs, **stored})
         self._graph = Graph(Entry(changed, output) for _, output in self._graph.outputs)
-
-    def _variables(self) -> tuple[list[Node], list[Node]]:
-        aux = auxiliary_variables(self._graph)
-        variables = self._graph.variables
-        return [v for v in variables if v not in aux], [v for v in variables if v in aux]
-
-    def list_arguments(self) -> list[str]:
-        """The names of the inputs and the weights."""
-        return [node.name for node in self._variables()[0]]
-
-    def list_auxiliary_states(self) -> list[str]:
-        """The names of the running averages."""
-        return [node.name for node in self._variables()[1]]
-
-    def list_inputs(self) -> list[str]:
-        """The names of the arguments and the auxiliary states, in graph order."""
-        return [node.name for node in self._graph.variables]
-
-    def list_outputs(self) -> list[str]:
-        return [*map(entry_name, self._graph.outputs)]
 
     # Parts and composition
 
@@ -325,9 +303,7 @@ class Symbol(ArrayLike):
 
         `group2ctx` and `shared_exec` place and share memory in MXNet, and change no result.
         """
-        from gluonnx.executor import Executor
-
-        return Executor(self, ctx, args, args_grad, grad_req, aux_states)
+        return Executor(Symbol(self._graph.outputs), ctx, args, args_grad, grad_req, aux_states)
 
     def simple_bind(
         self,
@@ -345,12 +321,10 @@ class Symbol(ArrayLike):
 
         Names that the symbol does not have are passed over, as in MXNet.
         """
-        from gluonnx.symbol.allocation import allocate
-
         shapes = {name: kwargs[name] for name in kwargs.keys() & self.list_inputs()}
         known = partial_shapes(shapes), type_dict or {}, stype_dict or {}, group2ctx or {}
         sharing = shared_arg_names or (), shared_exec, shared_buffer
-        return allocate(self, ctx, grad_req, *known, *sharing)
+        return allocate(Symbol(self._graph.outputs), ctx, grad_req, *known, *sharing)
 
     def eval(self, ctx: Context | None = None, **kwargs: Any) -> list[Any]:
         """The outputs for these arrays, given by name."""
@@ -367,20 +341,6 @@ def check_backend(backend: str) -> None:
 
 def _restore(cls: type[Symbol], graph: Graph) -> Symbol:
     return cls(graph.outputs)
-
-
-def partial_shapes(shapes: Mapping[str, Sequence[int]]) -> dict[str, list[int | None]]:
-    """Shapes as users give them, with None in place of their marks for an unknown size."""
-    least = 0 if mode.np_shape else 1
-    return {
-        name: [int(size) if size >= least else None for size in shape]
-        for name, shape in shapes.items()
-        if len(shape) or mode.np_shape
-    }
-
-
-def stored_attrs(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"__{key}__" if key in HIDDEN_KEYS else key: spell(x) for key, x in attrs.items()}
 
 
 def _shown_attrs(node: Node) -> dict[str, str]:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
+from gluonnx import upward
 from gluonnx.attribute import AttrScope
-from gluonnx.base import ArgumentError, DynamicShapeError, NotTraceable, ShapeError, listed
+from gluonnx.base import ArgumentError, DynamicShapeError, NotTraceable, ShapeError, as_list, listed
 from gluonnx.context import Context
+from gluonnx.frontend.nodes import new_node, variable
+from gluonnx.frontend.operand import ArrayOrSymbol, Operand, Symbolic, Weight, parameter_of
 from gluonnx.ir.dims import Dim, depends_on_data, is_static, substitute
 from gluonnx.ir.graph import VARIABLE, Entry, Graph, Node, topological_order
 from gluonnx.ir.mode import mode, switched
@@ -19,9 +23,8 @@ from gluonnx.ir.names import Names
 from gluonnx.ir.types import Type
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.nodes import SUBGRAPH_NAME, call_of, internal_entries
-from gluonnx.symbol import compose
-from gluonnx.symbol.arraylike import PARAMETERS, numpy_symbol_class
 from gluonnx.symbol.symbol import Symbol
+from gluonnx.symbol.traced_array import ArrayTracing, TracedArray
 from gluonnx.transforms.lower import Inference
 
 _STOP = "BlockGrad"
@@ -85,9 +88,10 @@ def _guarded(size: Any) -> Any:
     return DynamicSize(size.terms) if isinstance(size, Dim) else size
 
 
-def symbol_class(x: Any) -> type[Symbol]:
+def symbol_class(x: Operand | type[NDArray]) -> type[Symbol]:
     """The kind of symbol that stands for an array or a parameter."""
-    return numpy_symbol_class() if getattr(x, "_numpy", mode.np_array) else Symbol
+    numpy = x._numpy if isinstance(x, ArrayOrSymbol | type) else mode.np_array
+    return upward.find("_Symbol") if numpy else Symbol
 
 
 def _cut_out(nodes: Iterable[Node]) -> tuple[dict[Node, Node], dict[Entry, Node]]:
@@ -116,7 +120,7 @@ class _UnknownMode:
         raise NotTraceable(self.REASON)
 
 
-class Trace:
+class Trace(ArrayTracing):
     """The variables and the types of one traced call. It is active while it is `mode.trace`.
 
     Attributes:
@@ -124,8 +128,6 @@ class Trace:
         read_shapes: whether the code looked at a size, so that the graph suits no other shapes.
         initializes: whether a deferred parameter gets its values as well as its shape.
     """
-
-    call = staticmethod(compose.call)
 
     def __init__(self, ctx: Context, own_inputs: bool = False) -> None:
         self.ctx = ctx
@@ -136,36 +138,54 @@ class Trace:
         self._names = Names()
         self._variables: dict[int, Node] = {}
         self._types: dict[Entry, Type] = {}
+        self._arrays: dict[int, TracedArray] = {}  # by the id of a symbol, while that is alive
 
-    def variable(self, name: str, known: Type, cls: type[Symbol] = Symbol) -> Symbol:
-        """A new variable of a known type, under a name that no other has."""
-        entry = Entry(Node(VARIABLE, self._names.claim(name), np_shape=mode.np_shape))
+    def variable(self, name: str, known: Type) -> Entry:
+        entry = variable(self._names.claim(name), {})
         self._types[entry] = known
-        return cls([entry])
+        return entry
 
     def input(self, name: str, position: int, known: Type, cls: type[Symbol] = Symbol) -> Symbol:
-        symbol = self.variable(name, known, cls)
-        self.sources[symbol._entry.node.name] = position
-        return symbol
+        entry = self.variable(name, known)
+        self.sources[entry.node.name] = position
+        return cls([entry])
 
-    def operand(self, x: Any) -> Symbol:
-        """The symbol for an array or a parameter. The compiled graph reads it on every call."""
+    def operand(self, x: Symbol | NDArray | Weight) -> Symbol:
         if isinstance(x, Symbol):
             return x
         if id(x) not in self._variables:
             if isinstance(x, NDArray):
-                node = self.variable("constant", Type(x.shape, x._data.dtype))._entry.node
+                node = self.variable("constant", Type(x.shape, x._data.dtype)).node
             else:
                 node = x._variable()
                 node = replace(node, name=self._names.claim(node.name))
             self._variables[id(x)], self.sources[node.name] = node, x
         return symbol_class(x)([Entry(self._variables[id(x)])])
 
+    def array(self, symbol: Symbolic) -> TracedArray:
+        arrays, key = self._arrays, id(symbol)
+        if key not in arrays:
+            arrays[key] = TracedArray(self, weakref.ref(symbol, lambda _: arrays.pop(key)))
+        return arrays[key]
+
+    def apply(self, op: str, args: Sequence[object], kwargs: dict[str, Any], numpy: bool) -> Any:
+        out, ctx = kwargs.get("out"), kwargs.get("ctx")
+        if ctx is not None and str(ctx) != str(self.ctx):
+            raise NotTraceable("it places an array on another context")
+        entries, like = new_node(op, args, kwargs, with_labels=False)
+        cls = upward.find("_Symbol") if numpy else like or Symbol
+        results = [cls([entry]) for entry in self._checked(entries[0].node, entries)]
+        if out is None:
+            return results[0] if len(results) == 1 else results
+        for target, result in zip(as_list(out), results, strict=True):
+            target._become(result)
+        return out
+
     def has_read(self, x: NDArray) -> bool:
         """Whether an array from outside the call is an operand of the graph so far."""
         return id(x) in self._variables
 
-    def checked(self, node: Node, entries: Sequence[Entry]) -> Sequence[Entry]:
+    def _checked(self, node: Node, entries: Sequence[Entry]) -> Sequence[Entry]:
         """The outputs of a new node, which must mean the same when the graph runs as a whole."""
         if call_of(node).operator.mutates:
             raise NotTraceable(f"{node!r} overwrites an input")
@@ -208,7 +228,7 @@ class Trace:
         """The graph of these outputs, with the trace's own variable for every parameter."""
 
         def change(node: Node) -> Any:
-            parameter = PARAMETERS[node]() if node in PARAMETERS else None
+            parameter = parameter_of(node)
             return node if parameter is None else [self.operand(parameter)._entry]
 
         return Graph(outputs).rewrite(change)
@@ -256,10 +276,10 @@ class Trace:
     def _settle(self, entry: Entry, type: Type) -> None:
         self._types[entry] = type
         node = entry.node
-        source: Any = PARAMETERS[node]() if node in PARAMETERS else self.sources.get(node.name)
-        if node.is_variable and hasattr(source, "_settle"):
+        source = parameter_of(node) or self.sources.get(node.name)
+        if node.is_variable and isinstance(source, Weight):
             if not is_static(type.shape):
                 raise DynamicShapeError(
                     f"the shape {type.shape} of {node.name!r} cannot be dynamic"
                 )
-            source._settle(type.shape, self.initializes)
+            source._settle(tuple(map(int, type.shape)), self.initializes)

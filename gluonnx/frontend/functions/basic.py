@@ -9,14 +9,15 @@ import numpy as np
 
 from gluonnx.base import ArgumentError
 from gluonnx.frontend.arithmetic import BINARY, Binary
-from gluonnx.frontend.namespace import Call, shared
+from gluonnx.frontend.dispatch import Dispatcher
+from gluonnx.frontend.namespace import shared
 from gluonnx.ir.types import as_dtype
 from gluonnx.primitives.movement import normalize_axis
 
 
 def _share(name: str, binary: Binary) -> None:
     def function(
-        call: Call, lhs: Any = None, rhs: Any = None, *, left: Any = None, right: Any = None
+        call: Dispatcher, lhs: Any = None, rhs: Any = None, *, left: Any = None, right: Any = None
     ) -> Any:
         return binary(call, left if lhs is None else lhs, right if rhs is None else rhs)
 
@@ -30,18 +31,18 @@ for _name, _binary in {**BINARY, "true_divide": BINARY["divide"]}.items():
 
 
 @shared()
-def pow_(call: Call, base: Any, exp: Any) -> Any:
+def pow_(call: Dispatcher, base: Any, exp: Any) -> Any:
     """Element-wise power. Either side may be a number."""
     return BINARY["power"](call, base, exp)
 
 
 @shared()
-def power(call: Call, base: Any, exp: Any) -> Any:
+def power(call: Dispatcher, base: Any, exp: Any) -> Any:
     """Element-wise power. Either side may be a number."""
     return pow_(call, base, exp)
 
 
-def _filled(call: Call, op: str, shape: Any, ctx: Any, dtype: Any, **kwargs: Any) -> Any:
+def _filled(call: Dispatcher, op: str, shape: Any, ctx: Any, dtype: Any, **kwargs: Any) -> Any:
     return call(op, shape=shape, **_placement(ctx, dtype), **kwargs)
 
 
@@ -65,27 +66,34 @@ def _named_placement(ctx: Any, dtype: Any, name: str | None) -> dict[str, Any]:
 
 @shared()
 def zeros(
-    call: Call, shape: Any, ctx: Any = None, dtype: Any = None, stype: Any = None, **kwargs: Any
+    call: Dispatcher,
+    shape: Any,
+    ctx: Any = None,
+    dtype: Any = None,
+    stype: Any = None,
+    **kwargs: Any,
 ) -> Any:
     """An array of zeros. Every `stype` is held dense."""
     return _filled(call, "_zeros", shape, ctx, dtype, **kwargs)._stored_as(stype)
 
 
 @shared()
-def empty(call: Call, shape: Any, ctx: Any = None, dtype: Any = None, stype: Any = None) -> Any:
+def empty(
+    call: Dispatcher, shape: Any, ctx: Any = None, dtype: Any = None, stype: Any = None
+) -> Any:
     """An array whose values are yet to be written."""
     return zeros(call, shape, ctx, dtype, stype)
 
 
 @shared()
-def ones(call: Call, shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+def ones(call: Dispatcher, shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
     """An array of ones."""
     return _filled(call, "_ones", shape, ctx, dtype, **kwargs)
 
 
 @shared()
 def full(
-    call: Call, shape: Any, val: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any
+    call: Dispatcher, shape: Any, val: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any
 ) -> Any:
     """An array filled with `val`."""
     val = int(val) if isinstance(val, bool | np.bool_) else val
@@ -94,7 +102,13 @@ def full(
 
 @shared()
 def eye(
-    call: Call, N: int, M: int = 0, k: int = 0, ctx: Any = None, dtype: Any = None, **kwargs: Any
+    call: Dispatcher,
+    N: int,
+    M: int = 0,
+    k: int = 0,
+    ctx: Any = None,
+    dtype: Any = None,
+    **kwargs: Any,
 ) -> Any:
     """An N by M matrix, square if M is 0, with ones on its `k`-th diagonal."""
     return call("_eye", N=N, M=M, k=k, **_placement(ctx, dtype), **kwargs)
@@ -102,7 +116,7 @@ def eye(
 
 @shared()
 def arange(
-    call: Call,
+    call: Dispatcher,
     start: Any,
     stop: Any = None,
     step: Any = 1.0,
@@ -120,7 +134,7 @@ def arange(
 
 @shared()
 def linspace(
-    call: Call,
+    call: Dispatcher,
     start: float,
     stop: float,
     num: int,
@@ -136,7 +150,7 @@ def linspace(
 
 @shared()
 def split_v2(
-    call: Call, ary: Any, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False
+    call: Dispatcher, ary: Any, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False
 ) -> Any:
     """Split into that many equal parts, or before each of those indices."""
     if isinstance(indices_or_sections, int | np.integer):
@@ -149,7 +163,7 @@ def split_v2(
 
 
 @shared()
-def moveaxis(call: Call, tensor: Any, source: Any, destination: Any) -> Any:
+def moveaxis(call: Dispatcher, tensor: Any, source: Any, destination: Any) -> Any:
     """Move the axes `source` to `destination`; the others keep their order."""
     sources, targets = (
         [normalize_axis(axis, tensor.ndim) for axis in np.atleast_1d(axes).tolist()]
@@ -164,7 +178,9 @@ def moveaxis(call: Call, tensor: Any, source: Any, destination: Any) -> Any:
 
 
 @shared()
-def concatenate(call: Call, arrays: Sequence[Any], axis: int = 0, always_copy: bool = True) -> Any:
+def concatenate(
+    call: Dispatcher, arrays: Sequence[Any], axis: int = 0, always_copy: bool = True
+) -> Any:
     """Join a list of arrays along `axis`."""
     if len(arrays) == 1 and not always_copy:
         return arrays[0]
@@ -173,7 +189,9 @@ def concatenate(call: Call, arrays: Sequence[Any], axis: int = 0, always_copy: b
 
 @shared("_sparse_")
 @shared()
-def cast_storage(call: Call, data: Any = None, stype: str | None = None, **kwargs: Any) -> Any:
+def cast_storage(
+    call: Dispatcher, data: Any = None, stype: str | None = None, **kwargs: Any
+) -> Any:
     """A copy of the storage type `default`, `row_sparse` or `csr`. All are held dense."""
     result = call("cast_storage", data, stype=stype, **kwargs)
     return result if kwargs.get("out") is not None else result._stored_as(stype)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from gluonnx.frontend.namespace import Call, shared
+from gluonnx.frontend.dispatch import Dispatcher
+from gluonnx.frontend.namespace import shared
 
 
 @shared("_contrib_")
 def rand_zipfian(
-    call: Call, true_classes: Any, num_sampled: int, range_max: int, ctx: Any = None
+    call: Dispatcher, true_classes: Any, num_sampled: int, range_max: int, ctx: Any = None
 ) -> tuple[Any, Any, Any]:
     """Classes below `range_max`, where class k has a probability in proportion to log(1 + 1/(k+1)).
 

@@ -6,23 +6,26 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from gluonnx.attribute import AttrScope
 from gluonnx.base import ArgumentError, NotTraceable, ShapeError
-from gluonnx.frontend.namespace import Call, shared
+from gluonnx.frontend.dispatch import Dispatcher
+from gluonnx.frontend.namespace import shared
+from gluonnx.frontend.nodes import stored_attrs, variable
+from gluonnx.frontend.operand import Concrete, Operand, Symbolic, as_symbol
+from gluonnx.frontend.subgraphs import Cut, Scope
 from gluonnx.ir.dims import is_static
 from gluonnx.ir.graph import Entry, Graph
 from gluonnx.ir.mode import mode
 from gluonnx.ir.types import Type
-from gluonnx.symbol import compose
-from gluonnx.symbol.subgraphs import Cut, Scope
-from gluonnx.symbol.symbol import Symbol
 
 Layout = list[Any] | None  # nested lists, with None for each array
+_GRAPH = Dispatcher(lambda: Concrete, lambda: Symbolic)
 
 
 def _flatten(value: Any, what: str) -> tuple[list[Any], Layout]:
-    if isinstance(value, Symbol) and len(value._graph.outputs) > 1:
-        value = list(value)
-    if hasattr(value, "_as_array"):
+    if isinstance(value, Symbolic) and len(value._graph.outputs) > 1:
+        value = [type(value)([entry]) for entry in value._graph.outputs]
+    if isinstance(value, Operand):
         return [value], None
     if not isinstance(value, list | tuple):
         found = type(value).__name__
@@ -40,39 +43,41 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _is_symbolic(values: Sequence[Any]) -> bool:
-    return mode.trace is not None or any(isinstance(x, Symbol) for x in values)
+    return mode.trace is not None or any(isinstance(x, Symbolic) for x in values)
 
 
-def _symbols(value: Any, what: str) -> tuple[list[Symbol], Layout]:
+def _symbols(value: Any, what: str) -> tuple[list[Symbolic], Layout]:
     flat, layout = _flatten(value, what)
-    return [compose.as_symbol(x, what) for x in flat], layout
+    return [as_symbol(x, what) for x in flat], layout
 
 
-def _stand_in(x: Symbol, name: str, row: bool = False) -> Symbol:
+def _stand_in(x: Symbolic, name: str, row: bool = False) -> Symbolic:
     """The variable that is `x`, or one row of it, inside a subgraph."""
     if mode.trace is None:
-        return type(x)([compose.var(name)._entry])
+        return type(x)([variable(name, stored_attrs(AttrScope.current.get(None)))])
     shape, dtype = mode.trace.type_of(x._entry)
     if row:
         shape = shape[1:] or (() if mode.np_shape else (1,))
-    return mode.trace.variable(name, Type(shape, dtype), type(x))
+    return type(x)([mode.trace.variable(name, Type(shape, dtype))])
 
 
-def _check_types(first: Sequence[Symbol], second: Sequence[Symbol], what: str) -> None:
+def _check_types(first: Sequence[Symbolic], second: Sequence[Symbolic], what: str) -> None:
     """Arrays may differ where a graph's types cannot, and then a block runs imperatively."""
-    for pair in zip(first, second) if mode.trace is not None else ():
-        a, b = (mode.trace.type_of(x._entry) for x in pair)
+    if (trace := mode.trace) is None:
+        return
+    for pair in zip(first, second):
+        a, b = (trace.type_of(x._entry) for x in pair)
         differ = any(m != n and is_static((m, n)) for m, n in zip(a.shape, b.shape))
         if differ or a.dtype != b.dtype or len(a.shape) != len(b.shape):
             raise NotTraceable(f"{what} is {a} at one time and {b} at another")
 
 
-def _entries(symbols: Sequence[Symbol]) -> list[Entry]:
+def _entries(symbols: Sequence[Symbolic]) -> list[Entry]:
     return [x._entry for x in symbols]
 
 
 def _body(
-    scope: Scope, outputs: list[Symbol], states: list[Symbol], own: list[Symbol]
+    scope: Scope, outputs: list[Symbolic], states: list[Symbolic], own: list[Symbolic]
 ) -> tuple[Cut, int]:
     """A loop's body and the number of its stacked outputs.
 
@@ -84,17 +89,13 @@ def _body(
 
 
 def _node(
-    op: str, cuts: Sequence[Cut], inputs: Sequence[Entry], like: Sequence[Symbol], **attrs: Any
-) -> list[Symbol]:
+    op: str, cuts: Sequence[Cut], inputs: Sequence[Entry], like: Sequence[Symbolic], **attrs: Any
+) -> list[Symbolic]:
     """The outputs of a new node, each of the same class as the symbol at its place in `like`."""
-    result = compose.call(
-        op,
-        *(Symbol([entry]) for entry in inputs),
-        _subgraphs=[cut.graph for cut in cuts],
-        num_args=len(inputs) + len(cuts),
-        num_outputs=len(cuts[-1].graph.outputs),
-        **attrs,
-    )
+    graphs = [cut.graph for cut in cuts]
+    counts = {"num_args": len(inputs) + len(cuts), "num_outputs": len(graphs[-1].outputs)}
+    operands = [Symbolic([entry]) for entry in inputs]
+    result = _GRAPH.add_node(op, operands, {"_subgraphs": graphs} | counts | attrs)
     entries = [entry for x in _as_list(result) for entry in x._graph.outputs]
     return [type(x)([entry]) for x, entry in zip(like, entries, strict=True)]
 
@@ -105,7 +106,7 @@ def _locations(cuts: Sequence[Cut]) -> tuple[list[Entry], list[list[int]]]:
     return inputs, [[*map(inputs.index, cut.sources)] for cut in cuts]
 
 
-def _stack(call: Call, steps: Sequence[list[Any]], length: int) -> Iterator[Any]:
+def _stack(call: Dispatcher, steps: Sequence[list[Any]], length: int) -> Iterator[Any]:
     """Each of the steps' outputs along a new first axis, with zeros up to `length`."""
     if len({len(step) for step in steps}) > 1:
         raise ArgumentError("every step must give the same number of outputs")
@@ -120,7 +121,11 @@ def _stack(call: Call, steps: Sequence[list[Any]], length: int) -> Iterator[Any]
 
 @shared("_contrib_")
 def foreach(
-    call: Call, body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: str = "foreach"
+    call: Dispatcher,
+    body: Callable[[Any, Any], Any],
+    data: Any,
+    init_states: Any,
+    name: str = "foreach",
 ) -> tuple[Any, Any]:
     """Call `outputs, states = body(rows, states)` for each position on the first axis of `data`.
 
@@ -187,7 +192,7 @@ def _step(func: Callable[..., Any], values: list[Any]) -> tuple[Any, list[Any]]:
 
 @shared("_contrib_")
 def while_loop(
-    call: Call,
+    call: Dispatcher,
     cond: Callable[..., Any],
     func: Callable[..., Any],
     loop_vars: Any,
@@ -227,9 +232,9 @@ def _while_node(
 
     with Scope(f"{name}_cond") as scope:
         condition = cond(*arguments())
-    if mode.trace is not None and (limit < 1 or not hasattr(condition, "_as_array")):
+    if mode.trace is not None and (limit < 1 or not isinstance(condition, Operand)):
         raise NotTraceable("the number of steps of its while_loop does not depend on an array")
-    test = scope.cut([compose.as_symbol(condition, "the result of cond")._entry], _entries(own))
+    test = scope.cut([as_symbol(condition, "the result of cond")._entry], _entries(own))
     with Scope(f"{name}_func") as scope:
         results, new = _step(func, arguments())
     outputs, output_layout = _symbols(results, "func's output")
@@ -258,16 +263,16 @@ def _while_node(
 
 @shared("_contrib_")
 def cond(
-    call: Call,
+    call: Dispatcher,
     pred: Any,
     then_func: Callable[[], Any],
     else_func: Callable[[], Any],
     name: str = "cond",
 ) -> Any:
     """`then_func()` if the single element of `pred` is not zero, and else `else_func()`."""
-    if not (hasattr(pred, "_as_array") and _is_symbolic([pred])):
+    if not (isinstance(pred, Operand) and _is_symbolic([pred])):
         return then_func() if _holds(pred) else else_func()
-    cuts, sides = [Scope(f"{name}_pred").cut([compose.as_symbol(pred)._entry])], []
+    cuts, sides = [Scope(f"{name}_pred").cut([as_symbol(pred)._entry])], []
     for function in (then_func, else_func):
         with Scope(f"{name}_branch") as scope:
             sides.append(_symbols(function(), "the result of a branch"))

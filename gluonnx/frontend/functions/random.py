@@ -8,8 +8,9 @@ from typing import Any
 
 from gluonnx.base import ArgumentError
 from gluonnx.frontend.arithmetic import NUMBERS
-from gluonnx.frontend.namespace import Call, shared
-from gluonnx.ir.mode import mode
+from gluonnx.frontend.dispatch import Dispatcher
+from gluonnx.frontend.namespace import shared
+from gluonnx.frontend.operand import Operand, is_untyped
 from gluonnx.ops.registry import find
 
 _sampler = shared("_random_")
@@ -20,7 +21,13 @@ def _given(**options: Any) -> dict[str, Any]:
 
 
 def _draw(
-    call: Call, name: str, parameters: Sequence[Any], shape: Any, dtype: Any, /, **options: Any
+    call: Dispatcher,
+    name: str,
+    parameters: Sequence[Any],
+    shape: Any,
+    dtype: Any,
+    /,
+    **options: Any,
 ) -> Any:
     """Apply the operator for numbers or the one for arrays. `out` supplies what is not given."""
     options = _given(**options)
@@ -28,12 +35,11 @@ def _draw(
     options |= _given(dtype=getattr(out, "dtype", None) if dtype is None else dtype)
     if all(isinstance(x, NUMBERS) for x in parameters):
         op_name = f"_random_{name}"
-        inferred = mode.trace is None and hasattr(call, "makes_symbols")  # from the graph's rest
-        if shape is None and not inferred:
+        if shape is None and not call.infers_shapes:
             shape = getattr(out, "shape", 1)
         numbers = dict(zip(find(op_name).parsers, parameters))
         return call(op_name, **numbers, **_given(shape=shape), **options)
-    if name == "randint" or not all(hasattr(x, "_as_array") for x in parameters):
+    if name == "randint" or not all(isinstance(x, Operand) for x in parameters):
         found = " and ".join(type(x).__name__ for x in parameters)
         wanted = "whole numbers" if name == "randint" else "all numbers or all arrays"
         raise ArgumentError(f"the parameters of {name} are {found}, but must be {wanted}")
@@ -43,7 +49,7 @@ def _draw(
 
 @_sampler
 def uniform(
-    call: Call,
+    call: Dispatcher,
     low: Any = 0,
     high: Any = 1,
     shape: Any = None,
@@ -58,7 +64,7 @@ def uniform(
 
 @_sampler
 def normal(
-    call: Call,
+    call: Dispatcher,
     loc: Any = 0,
     scale: Any = 1,
     shape: Any = None,
@@ -72,14 +78,14 @@ def normal(
 
 
 @_sampler
-def randn(call: Call, *shape: Any, loc: Any = 0, scale: Any = 1, **kwargs: Any) -> Any:
+def randn(call: Dispatcher, *shape: Any, loc: Any = 0, scale: Any = 1, **kwargs: Any) -> Any:
     """Normal draws, with the sizes as separate arguments."""
     return normal(call, loc, scale, shape or None, **kwargs)
 
 
 @_sampler
 def poisson(
-    call: Call,
+    call: Dispatcher,
     lam: Any = 1,
     shape: Any = None,
     dtype: Any = None,
@@ -93,7 +99,7 @@ def poisson(
 
 @_sampler
 def exponential(
-    call: Call,
+    call: Dispatcher,
     scale: Any = 1,
     shape: Any = None,
     dtype: Any = None,
@@ -102,14 +108,15 @@ def exponential(
     **kwargs: Any,
 ) -> Any:
     """Exponential draws with mean `scale`, which may be an array."""
-    if not hasattr(scale, "_as_array") and not (isinstance(scale, Real) and float(scale) > 0):
+    is_valid = isinstance(scale, Operand) or (isinstance(scale, Real) and float(scale) > 0)
+    if not is_valid:
         raise ArgumentError(f"scale is {scale!r:.60}, but must be an array or a number above 0")
     return _draw(call, "exponential", (1.0 / scale,), shape, dtype, ctx=ctx, out=out, **kwargs)
 
 
 @_sampler
 def gamma(
-    call: Call,
+    call: Dispatcher,
     alpha: Any = 1,
     beta: Any = 1,
     shape: Any = None,
@@ -124,7 +131,7 @@ def gamma(
 
 @_sampler
 def negative_binomial(
-    call: Call,
+    call: Dispatcher,
     k: Any = 1,
     p: Any = 1,
     shape: Any = None,
@@ -139,7 +146,7 @@ def negative_binomial(
 
 @_sampler
 def generalized_negative_binomial(
-    call: Call,
+    call: Dispatcher,
     mu: Any = 1,
     alpha: Any = 1,
     shape: Any = None,
@@ -155,7 +162,7 @@ def generalized_negative_binomial(
 
 @_sampler
 def randint(
-    call: Call,
+    call: Dispatcher,
     low: int,
     high: int,
     shape: Any = None,
@@ -170,7 +177,7 @@ def randint(
 
 @_sampler
 def multinomial(
-    call: Call,
+    call: Dispatcher,
     data: Any,
     shape: Any = None,
     get_prob: bool | None = None,
@@ -184,7 +191,7 @@ def multinomial(
     for plain symbols and off for arrays; in a hybridized block it is off too.
     """
     if get_prob is None:
-        get_prob = mode.trace is None and hasattr(data, "list_outputs")
+        get_prob = is_untyped(data)
     if isinstance(out, str | type):  # MXNet's symbol form has `dtype` in this position
         out, dtype = None, out
     options = _given(shape=shape, out=out) | {"get_prob": get_prob, "dtype": dtype}
@@ -192,7 +199,7 @@ def multinomial(
 
 
 @_sampler
-def shuffle(call: Call, data: Any, **kwargs: Any) -> Any:
+def shuffle(call: Dispatcher, data: Any, **kwargs: Any) -> Any:
     """A copy with the entries of the first axis in random order. `out=data` shuffles in place."""
     return call("_shuffle", data, **kwargs)
 
@@ -200,7 +207,7 @@ def shuffle(call: Call, data: Any, **kwargs: Any) -> Any:
 def _share_old_name(name: str) -> None:
     """`nd.random_uniform(out=x)` and its relatives also take their shape and type from `out`."""
 
-    def function(call: Call, *args: Any, **kwargs: Any) -> Any:
+    def function(call: Dispatcher, *args: Any, **kwargs: Any) -> Any:
         by_position = list(find(name).parsers)[: len(args)]
         for key in ("shape", "dtype"):
             if kwargs.get("out") is not None and key not in by_position:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from gluonnx.base import ArgumentError, numeric_types
-from gluonnx.frontend.namespace import Call, shared
+from gluonnx.frontend.dispatch import Dispatcher
+from gluonnx.frontend.namespace import shared
 
 Operands = Sequence[Any]
 
 
-def _scale(call: Call, scale: Any) -> Any:
+def _scale(call: Dispatcher, scale: Any) -> Any:
     return call("_full", shape=(1,), value=scale) if isinstance(scale, numeric_types) else scale
 
 
@@ -23,7 +24,7 @@ def _interleaved(*lists: Operands) -> list[Any]:
 
 @shared("_contrib_")
 def adamw_update(
-    call: Call,
+    call: Dispatcher,
     weight: Any,
     grad: Any,
     mean: Any,
@@ -48,7 +49,7 @@ def adamw_update(
 
 @shared("_contrib_")
 def mp_adamw_update(
-    call: Call,
+    call: Dispatcher,
     weight: Any,
     grad: Any,
     mean: Any,
@@ -74,7 +75,7 @@ def mp_adamw_update(
 
 @shared("_contrib_")
 def multi_adamw_update(
-    call: Call,
+    call: Dispatcher,
     weights: Operands,
     grads: Operands,
     mean: Operands,
@@ -96,7 +97,7 @@ def multi_adamw_update(
 
 @shared("_contrib_")
 def multi_mp_adamw_update(
-    call: Call,
+    call: Dispatcher,
     weights: Operands,
     grads: Operands,
     mean: Operands,
@@ -119,7 +120,7 @@ def multi_mp_adamw_update(
 
 @shared("_contrib_")
 def multi_lamb_update(
-    call: Call,
+    call: Dispatcher,
     weights: Operands,
     grads: Operands,
     mean: Operands,
@@ -139,7 +140,7 @@ def multi_lamb_update(
 
 @shared("_contrib_")
 def multi_mp_lamb_update(
-    call: Call,
+    call: Dispatcher,
     weights: Operands,
     grads: Operands,
     mean: Operands,
@@ -158,7 +159,9 @@ def multi_mp_lamb_update(
     return call("_multi_mp_lamb_update", *inputs, out=out, **kwargs)
 
 
-def _finite(call: Call, op: str, *data: Any, init_output: bool, out: Any, **kwargs: Any) -> Any:
+def _finite(
+    call: Dispatcher, op: str, *data: Any, init_output: bool, out: Any, **kwargs: Any
+) -> Any:
     if out is None:
         return call(op, *data, init_output=init_output, **kwargs)
     if init_output:
@@ -168,7 +171,7 @@ def _finite(call: Call, op: str, *data: Any, init_output: bool, out: Any, **kwar
 
 @shared()
 def all_finite(
-    call: Call, data: Any = None, init_output: bool = True, out: Any = None, **kwargs: Any
+    call: Dispatcher, data: Any = None, init_output: bool = True, out: Any = None, **kwargs: Any
 ) -> Any:
     """1 if the array holds no infinity or NaN, or else 0. See also `multi_all_finite`."""
     return _finite(call, "all_finite", data, init_output=init_output, out=out, **kwargs)
@@ -176,7 +179,7 @@ def all_finite(
 
 @shared()
 def multi_all_finite(
-    call: Call, *data: Any, init_output: bool = True, out: Any = None, **kwargs: Any
+    call: Dispatcher, *data: Any, init_output: bool = True, out: Any = None, **kwargs: Any
 ) -> Any:
     """1 if all values are finite, or else 0. Unless `init_output`, a 0 in `out` stays."""
     return _finite(call, "multi_all_finite", *data, init_output=init_output, out=out, **kwargs)

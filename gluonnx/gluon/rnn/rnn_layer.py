@@ -8,12 +8,12 @@ from typing import Any
 
 from gluonnx import ndarray
 from gluonnx.base import ArgumentError, ShapeError, UnsupportedError
+from gluonnx.frontend.operand import is_eager
 from gluonnx.gluon.block import HybridBlock
 from gluonnx.gluon.parameter import Parameter
 from gluonnx.gluon.rnn import rnn_cell
 from gluonnx.gluon.rnn.base_cell import StateInfo, make_state
 from gluonnx.gluon.rnn.sequences import is_merged, zero_states
-from gluonnx.ir.mode import mode as current
 from gluonnx.ndarray.ndarray import NDArray
 
 __all__ = ["GRU", "LSTM", "RNN"]
@@ -123,8 +123,8 @@ class _RNNLayer(HybridBlock):
     def infer_shape(self, inputs: Any, *args: Any) -> None:
         """Take the number of input features from `inputs`."""
         # Reading a symbol's `shape` would tie the traced graph to one length and batch size.
-        traced = current.trace is not None and not isinstance(inputs, NDArray)
-        shape = current.trace.type_of(inputs._entry).shape if traced else inputs.shape
+        traced = None if isinstance(inputs, NDArray) else inputs._traced
+        shape = traced.type.shape if traced else inputs.shape
         self._check_rank(shape)
         for side in "lr"[: self._dir]:
             weight = self._reg_params[f"{side}0_i2h_weight"]
@@ -177,7 +177,7 @@ class _RNNLayer(HybridBlock):
                 f"{self.name} takes a sequence_length if, and only if, "
                 "it is made with use_sequence_length=True"
             )
-        if isinstance(inputs, NDArray) and current.trace is None:
+        if is_eager(inputs):
             self._check_rank(inputs.shape)
             infos = self.state_info(inputs.shape[self._layout.index("N")])
             found, wanted = [x.shape for x in states], [info["shape"] for info in infos]

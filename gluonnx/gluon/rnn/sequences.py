@@ -6,9 +6,9 @@ from typing import Any
 
 from gluonnx import ndarray, symbol
 from gluonnx.base import ArgumentError
+from gluonnx.frontend.operand import is_eager, is_untyped
 from gluonnx.gluon.parameter import tensor_types
 from gluonnx.ir.mode import mode
-from gluonnx.ndarray.ndarray import NDArray
 
 
 def is_merged(sequence: Any) -> bool:
@@ -17,12 +17,12 @@ def is_merged(sequence: Any) -> bool:
 
 def zero_states(block: Any, like: Any, batch_axis: int) -> list[Any]:
     """The first states of a cell or layer for the input `like`, of its kind and element type."""
-    if isinstance(like, NDArray) and mode.trace is None:
+    if is_eager(like):
         with like.context:
             size = like.shape[batch_axis]
             return _begin(block, size, ndarray.zeros, like.dtype)
     # Inference finds the batch size, so that one graph serves all.
-    return _begin(block, _unknown_size(), symbol.zeros, None if mode.trace is None else like.dtype)
+    return _begin(block, _unknown_size(), symbol.zeros, None if is_untyped(like) else like.dtype)
 
 
 def _unknown_size() -> int:
@@ -55,7 +55,7 @@ class Timeline:
         self.axis, self._valid_length = layout.index("T"), valid_length
         merged = is_merged(inputs)
         self._sample, self._batch_axis = (inputs, layout.index("N")) if merged else (inputs[0], 0)
-        eager = isinstance(self._sample, NDArray) and mode.trace is None
+        eager = is_eager(self._sample)
         self.F: Any = ndarray if eager else symbol
         found = len(inputs) if not merged else inputs.shape[self.axis] if eager else length
         if length is not None and found != length:
@@ -65,7 +65,7 @@ class Timeline:
     def first_states(self, cell: Any, given: Any) -> Any:
         if given is not None:
             return given
-        if mode.trace is None:
+        if is_eager(self._sample) or is_untyped(self._sample):
             return zero_states(cell, self._sample, self._batch_axis)
         return _begin(cell, _unknown_size(), self._zeros_for_batch, self._sample.dtype)
 

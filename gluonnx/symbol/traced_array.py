@@ -1,0 +1,83 @@
+"""`TracedArray`: what a symbol has only inside a hybridized block: a shape, views and writes."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from gluonnx.context import Context
+from gluonnx.frontend.operand import Symbolic
+from gluonnx.ir.dims import Dim, Shape
+from gluonnx.ir.graph import Entry
+from gluonnx.ir.mode import Tracing, mode
+from gluonnx.ir.types import Type
+
+
+class ArrayTracing(Tracing, Protocol):
+    ctx: Context
+
+    def shape_of(self, entry: Entry) -> Shape: ...
+
+    def check_write(self, target: Entry) -> None: ...
+
+
+class TracedArray:
+    """The array that one symbol stands for, as long as both the symbol and the trace last.
+
+    A write replaces the symbol's graph, and those of the symbols that would share memory with it
+    if they were arrays.
+    """
+
+    def __init__(self, trace: ArrayTracing, symbol: weakref.ref[Symbolic]) -> None:
+        self.trace, self._reference = trace, symbol
+        self._source: Symbolic | None = None  # what it is a view of
+        self._key: tuple[Any] | None = None  # the index of that view, or None for a reshape
+        self._views: list[weakref.ref[TracedArray]] = []
+
+    @property
+    def _symbol(self) -> Symbolic:
+        return cast(Symbolic, self._reference())
+
+    @property
+    def type(self) -> Type:
+        return self.trace.type_of(self._symbol._entry)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape for users' code, on which the graph may then depend."""
+        return self.trace.shape_of(self._symbol._entry)
+
+    def add_view(self, symbol: Symbolic, key: tuple[Any] | None) -> None:
+        view: TracedArray = self.trace.array(symbol)
+        view._source, view._key = self._symbol, key
+        self._views.append(weakref.ref(view))
+
+    def _shares_memory(self, source: Symbolic) -> bool:
+        if self._key is None:
+            return True
+        # An export takes a dynamic axis for one of 2; a hybridized block is traced for each size.
+        shape = [2 if isinstance(n, Dim) and not mode.hints else int(n) for n in source.shape]
+        items = self._key[0] if isinstance(self._key[0], tuple) else self._key
+        items = items if any(item is ... for item in items) else (*items, ...)
+        return np.empty(shape, bool)[items].flags.c_contiguous
+
+    def write(self, value: Symbolic, writer: Symbolic | None = None) -> None:
+        """Take the values of `value`, and pass them on to each alias but `writer`."""
+        symbol, source = self._symbol, self._source
+        self.trace.check_write(symbol._entry)
+        symbol._graph = value._graph
+        if source is not None and source is not writer and self._shares_memory(source):
+            if self._key is None:
+                whole = symbol._call("reshape_like", symbol, source)
+            else:
+                whole = source._indexer(*self._key).written(symbol)
+            self.trace.array(source).write(whole, symbol)
+        views = filter(None, [reference() for reference in self._views])
+        for view, alias in [(view, view._symbol) for view in views]:
+            if alias is not writer and view._shares_memory(symbol):
+                if view._key is None:
+                    view.write(symbol._call("reshape_like", symbol, alias), symbol)
+                else:
+                    view.write(symbol._indexer(*view._key).read(), symbol)
