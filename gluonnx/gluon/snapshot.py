@@ -85,7 +85,8 @@ class Snapshot:
                 self._copies.append((value, value.value))
                 self._watch(value)
             elif isinstance(value, np.ndarray):
-                self._arrays.append((value, value.copy()))
+                is_fixed = not (value.flags.writeable or isinstance(value.base, np.ndarray))
+                self._arrays += [] if is_fixed else [(value, value.copy())]
             elif isinstance(value, dict):
                 self._copies.append((value, [*value.items()]))
                 self._watch(value)
@@ -129,7 +130,8 @@ class Snapshot:
         """Put back what has changed."""
         for container, contents in () if self.holds() else self._copies:
             if isinstance(container, Variable):
-                container.set(contents)
+                if container.value is not contents:
+                    container.set(contents)
                 continue
             container.clear()
             if isinstance(container, set):

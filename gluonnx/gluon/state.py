@@ -39,7 +39,8 @@ def _is_users(thing: object) -> bool:
 
 
 def _variables(function: types.FunctionType) -> Iterator[Variable]:
-    yield from (Variable(function.__globals__, name) for name in _global_names(function.__code__))
+    names = _global_names(function.__code__) & function.__globals__.keys()
+    yield from (Variable(function.__globals__, name) for name in names)
     yield from (Variable(cell, "cell_contents") for cell in function.__closure__ or ())
 
 

@@ -177,7 +177,7 @@ def _dynamic(root: HybridBlock, signature: Signature, exact: BlockTrace) -> Bloc
         )
     except Exception:  # code that was written for numbers may fail in any way
         is_same = False
-    if not (is_same and state.is_as_before):
+    if not (is_same and state.is_as_before) or hints.pinned >= hints.sizes.keys():
         state.restore()
         raise DynamicShapeError(f"{root.name} needs the sizes of its inputs as numbers")
     return trace

@@ -26,6 +26,7 @@ class Hints:
 
     def __init__(self, sizes: Mapping[str, int], answers: Answers) -> None:
         self.sizes, self._answers = sizes, answers
+        self.pinned: set[str] = set()
 
     def knows(self, size: Size) -> bool:
         """False for a size that depends on data, or that inference has yet to find."""
@@ -44,12 +45,15 @@ class Hints:
     def is_zero(self, size: Size) -> bool:
         return self._answer(size, operator.eq)
 
-    def axis(self, size: Size) -> Size:
+    def axis(self, size: Dim) -> Size:
         """An axis of 0 or 1 as that number, since emptiness and broadcasting change the steps."""
-        if not self.knows(size) or not self.is_negative(size - 2):
-            return size
+        return self.pin(size) if self.knows(size) and self.is_negative(size - 2) else size
+
+    def pin(self, size: Dim) -> int:
+        """The size as a number, which other calls must then have too."""
         value = evaluate(size, self.sizes)
         self.is_zero(size - value)
+        self.pinned.add(size.text)
         return value
 
 

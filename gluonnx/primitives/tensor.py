@@ -145,7 +145,8 @@ def expect_shape(x: Tensor, shape: Sequence[Size], name: str) -> None:
         if x.ndim != len(shape) or not all(map(same_size, x.shape, shape)):
             found = f"{name} {x.name!r}" if x.name else name
             raise ShapeError(f"{found} has shape {x.shape}, but must have shape {shape}")
-        if isinstance(x, Pending):
+        is_guarded = mode.hints is not None and all(map(mode.hints.knows, x.shape))
+        if isinstance(x, Pending) and not is_guarded:  # an input must keep its symbols
             x.shape = tuple(map(better_known, x.shape, shape))
 
 

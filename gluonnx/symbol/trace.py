@@ -40,7 +40,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
 def _lifted(function: Callable[[Any, Any], Any], swap: bool = False) -> Any:
     def method(self: Dim, other: Any) -> Any:
         if isinstance(other, float):
-            self.__index__()
+            Dim.__index__(self)
         if not hasattr(other, "__index__"):
             return NotImplemented
         a, b = substitute((other, self) if swap else (self, other), {})
@@ -63,7 +63,11 @@ class DynamicSize(Dim):
         return hasattr(other, "__index__") and not self - other
 
     def _refuse(self, *others: Any) -> NoReturn:
-        self.__index__()
+        Dim.__index__(self)
+
+    def __index__(self) -> int:  # type: ignore[override]
+        """For `len` and `range`. The trace then serves only calls that have the same size here."""
+        return mode.hints.pin(self) if mode.hints else self._refuse()
 
     __hash__ = __float__ = __pow__ = __rpow__ = _refuse
 

@@ -33,12 +33,12 @@ def _upsampling_inputs(attrs: Attrs) -> Sequence[str]:
 def _enlarged_to(x: Tensor, sizes: Shape) -> Tensor:
     expect_rank(x, "an input", 4, 4)
     factors = [new // old for new, old in zip(sizes, x.shape[2:])]
+    if not all(same_size(old * f, new) for old, f, new in zip(x.shape[2:], factors, sizes)):
+        raise ShapeError(f"an input of size {x.shape[2:]} does not divide the output size {sizes}")
     if any(isinstance(factor, Dim) for factor in factors):
         for axis, (new, old) in enumerate(zip(sizes, x.shape[2:]), 2):
             x = prim.gather(x, prim.arange(new) * old / new, axis=axis)
         return x
-    if not all(same_size(old * f, new) for old, f, new in zip(x.shape[2:], factors, sizes)):
-        raise ShapeError(f"an input of size {x.shape[2:]} does not divide the output size {sizes}")
     return x if factors == [1, 1] else enlarge(x, factors=tuple(factors))
 
 
