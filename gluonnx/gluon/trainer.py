@@ -206,13 +206,12 @@ class Trainer:
             return
         if isinstance(self._kvstore, stores.KVStore):  # another Trainer may share the store
             self._kvstore._set_updater(self._updaters[0] if self._update_on_kvstore else None)
-        for index, param in self._summing:
-            weights, updates = param.list_data(), bool(self._update_on_kvstore)
-            policy.pushpull(self._kvstore, index, weights, param.list_grad(), updates)
-            if updates:
-                self._stepped.add(param)
-                for weight in weights:
-                    weight._fresh_grad = False
+        rows = [(index, param.list_data(), param.list_grad()) for index, param in self._summing]
+        policy.pushpull(self._kvstore, rows, bool(self._update_on_kvstore))
+        for _, param in self._summing if self._update_on_kvstore else ():
+            self._stepped.add(param)
+            for weight in param._copies():
+                weight._fresh_grad = False
 
     def _update(self, trained: list[tuple[int, Parameter]]) -> None:
         for position, updater in enumerate(self._updaters):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gluonnx.base import ArgumentError
 from gluonnx.kvstore import KVStore, KVStoreBase, create
+from gluonnx.kvstore.mpi import MPIStore
 from gluonnx.ndarray.ndarray import NDArray
 
 
@@ -46,10 +47,20 @@ def broadcast(store: KVStoreBase, key: int | str, weights: list[NDArray]) -> Non
 
 
 def pushpull(
-    store: KVStoreBase, key: int | str, weights: list[NDArray], grads: list[NDArray], updates: bool
+    store: KVStoreBase,
+    rows: Sequence[tuple[int | str, list[NDArray], list[NDArray]]],
+    updates: bool,
 ) -> None:
-    """Sum the gradients, and either update the weights by the sum or write it into `grads`."""
-    if isinstance(store, KVStore):
-        store._values[key] = weights[0]  # the weight itself, so that it is never out of date
-    priority = -key if isinstance(key, int) else 0
-    store.pushpull(key, grads, out=weights if updates else None, priority=priority)
+    """Sum the gradients, and either update the weights by the sum or write it into the gradients.
+
+    A row has a key, the copies of its weight, and their gradients.
+    """
+    if isinstance(store, KVStore):  # it gets the weight itself, so that it is never out of date
+        store._values.update({key: weights[0] for key, weights, _ in rows})
+    if updates and rows and type(store) in (KVStore, MPIStore):
+        keys, every_weight, every_grad = zip(*rows)
+        store.pushpull(keys, every_grad, out=every_weight)
+        return
+    for key, weights, grads in rows:
+        priority = -key if isinstance(key, int) else 0
+        store.pushpull(key, grads, out=weights if updates else None, priority=priority)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -22,8 +23,11 @@ from gluonnx.kvstore.base import KVStoreBase
 from gluonnx.kvstore.workers import Collective
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.optimizer import Optimizer, Updater, state_file
+from gluonnx.optimizer.built_in import is_built_in
 
 Update: TypeAlias = Callable[[Any, NDArray, NDArray], None]
+
+_MOST_WAITING = 1 << 20  # elements of sums on the CPU, where a joint update saves little
 
 
 def _grouped(key: Any, value: Any) -> dict[Any, list[NDArray]]:
@@ -48,6 +52,10 @@ class KVStore(KVStoreBase):
     A method takes a key or a list of them, and for each an array or a list of its copies. A pull
     finishes before it returns, so `priority` changes nothing.
     """
+
+    # During a push, the updater that takes its keys together, and the sums that it has yet to get.
+    _joint: Updater | None = None
+    _waiting: tuple[tuple[int | str, NDArray], ...] = ()
 
     def __init__(self, kind: str = "local") -> None:
         self._kind = kind
@@ -88,11 +96,22 @@ class KVStore(KVStoreBase):
 
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sum the copies, and store the sum or, with an optimizer, update by it."""
-        for name, arrays in _grouped(key, value).items():
-            self._stored(name, arrays)
-            stype = arrays[0].stype if len({x.stype for x in arrays}) == 1 else "default"
-            apply = functools.partial(self._apply, name, stype, self._updater)
-            self._exchange(name, "allreduce", self._summed(name, arrays), apply)
+        updater, groups = self._updater, _grouped(key, value)
+        is_joint = type(updater) is Updater and is_built_in(updater.optimizer)
+        is_alone = self.num_workers == 1 and self._threshold is None
+        self._joint = updater if is_joint else None
+        try:
+            for name, arrays in groups.items():
+                self._stored(name, arrays)
+                if is_joint and is_alone and len(arrays) == 1:
+                    self._waiting += ((name, arrays[0]),)  # it is only read, so it needs no copy
+                    continue
+                stype = arrays[0].stype if len({x.stype for x in arrays}) == 1 else "default"
+                apply = functools.partial(self._apply, name, stype, updater)
+                self._exchange(name, "allreduce", self._summed(name, arrays), apply)
+        finally:
+            self._joint = None
+            self._update_waiting(updater)
 
     def _apply(self, name: int | str, stype: str, updater: Update | None, values: Array) -> None:
         stored = self._values[name]
@@ -100,8 +119,21 @@ class KVStore(KVStoreBase):
         total = stored._wrap(values, stored.context)._stored_as(stype)
         if updater is None:
             self._values[name] = total
-        else:
+        elif updater is not self._joint:
             updater(name, total, stored)
+        else:
+            self._waiting += ((name, total),)
+            if (
+                stored.context._gpu is None
+                and sum(x.size for _, x in self._waiting) > _MOST_WAITING
+            ):
+                self._update_waiting(self._joint)
+
+    def _update_waiting(self, updater: Any) -> None:
+        waiting, self._waiting = self._waiting, ()
+        for _, together in itertools.groupby(waiting, lambda each: self._values[each[0]].context):
+            names, sums = zip(*together)
+            updater(names, sums, [self._values[name] for name in names])
 
     def pull(
         self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True

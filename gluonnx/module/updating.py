@@ -64,19 +64,15 @@ class Updating:
         return optimizer
 
     def step(self, group: DataParallelExecutorGroup) -> None:
-        jobs: list[list[tuple[Any, ...]]] = [[] for _ in group.contexts]
-        rows = zip(group.param_names, group.param_arrays, group.grad_arrays)
-        for name, weights, grads in self._in_order(rows):
-            if grads[0] is None:
-                continue
+        every = zip(group.param_names, group.param_arrays, group.grad_arrays)
+        rows = [row for row in self._in_order(every) if row[2][0] is not None]
+        for name, _, _ in rows:
             self._adopt_state(name)
-            if self.store is not None:
-                policy.pushpull(self.store, name, weights, grads, self.in_store)
-            for own, *job in zip(jobs, self._indexes(name), grads, weights):
-                own.append(tuple(job))
-        if not self.in_store:
-            for own in filter(None, jobs):
-                self.updater(*map(list, zip(*own)))
+        if self.store is not None:
+            policy.pushpull(self.store, rows, self.in_store)
+        for i in range(0 if self.in_store or not rows else len(group.contexts)):
+            jobs = [(self._indexes(name)[i], grads[i], weights[i]) for name, weights, grads in rows]
+            self.updater(*map(list, zip(*jobs)))
 
     def _in_order(self, rows: Iterable[tuple[Any, ...]]) -> Iterable[tuple[Any, ...]]:
         """By name among workers, whose symbols may list the same parameters in other orders."""

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from gluonnx.ir.types import Array
+from gluonnx.execution.update import Update
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.updates import rules
-from gluonnx.ops.updates.rules import Moments, Rates, Updated
+from gluonnx.ops.updates.rules import Moments, Rates
 from gluonnx.optimizer.base import register
-from gluonnx.optimizer.in_place import InPlace, Pair, limit, zeros_like
+from gluonnx.optimizer.built_in import BuiltIn, Job, limit, zeros_like
 
 
-class _Averaging(InPlace):
+class _Averaging(BuiltIn):
     """Keeps running averages of the gradient and its square, which move by `beta1` and `beta2`."""
 
     def __init__(self, beta1: float, beta2: float, epsilon: float, **kwargs: Any) -> None:
@@ -49,12 +48,11 @@ class Adam(_Averaging):
         super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
         self.lazy_update = lazy_update
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        t = self._index_update_count[index]
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        t = self._index_update_count[job.key]
         lr = rates.lr * math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
-        self._run(
-            rules.adam, index, pair, state, rates=Rates(lr, *rates[1:]), moments=self._moments
-        )
+        rates = Rates(lr, *rates[1:])
+        yield self._step(rules.adam, job, job.state, rates=rates, moments=self._moments)
 
 
 @register
@@ -66,19 +64,10 @@ class Adamax(_Averaging):
     ) -> None:
         super().__init__(beta1, beta2, 0, learning_rate=learning_rate, **kwargs)
 
-    def _rule(
-        self, weight: Array, grad: Array, mean: Array, peak: Array, *, rates: Rates
-    ) -> Updated:
-        grad = rules.decayed(weight, grad, rates)
-        mean = rules.blended(mean, grad, self.beta1)
-        np.maximum(peak * self.beta2, np.abs(grad), out=peak)
-        # Where every gradient so far was 0, MXNet divides 0 by 0 and ruins the weight.
-        weight -= np.where(peak == 0, 0, mean / peak) * rates.lr
-        return weight, mean, peak
-
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        lr = rates.lr / (1 - self.beta1 ** self._index_update_count[index])
-        self._run(self._rule, index, pair, state, rates=rates._replace(lr=lr))
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        lr = rates.lr / (1 - self.beta1 ** self._index_update_count[job.key])
+        rates = rates._replace(lr=lr)
+        yield self._step(rules.adamax, job, job.state, rates=rates, moments=self._moments)
 
 
 @register
@@ -101,28 +90,18 @@ class Nadam(_Averaging):
     def _momentum(self, t: int) -> float:
         return self.beta1 * (1 - 0.96 ** (t * self.schedule_decay) / 2)
 
-    def _rule(
-        self, weight: Array, grad: Array, mean: Array, var: Array, *, rates: Rates, t: int
-    ) -> Updated:
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        t = self._index_update_count[job.key]
         now, following = self._momentum(t), self._momentum(t + 1)
-        grad = rules.decayed(weight, grad, rates)
-        ahead = grad * ((1 - now) / (1 - self.m_schedule))
-        mean, var = self._moments.moved(mean, var, grad)
-        ahead += mean * (following / (1 - self.m_schedule * following))
-        weight -= self._moments.direction(ahead, var / (1 - self.beta2**t)) * rates.lr
-        return weight, mean, var
-
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        t = self._index_update_count[index]
-        self.m_schedule *= self._momentum(t)
-        self._run(self._rule, index, pair, state, rates=rates, t=t)
+        self.m_schedule *= now
+        shares = (1 - now) / (1 - self.m_schedule), following / (1 - self.m_schedule * following)
+        settings = {"rates": rates, "moments": self._moments, "t": float(t), "shares": shares}
+        yield self._step(rules.nadam, job, job.state, **settings)
 
 
 @register
 class LAMB(_Averaging):
     """Adam's direction, with a step in proportion to each weight's norm, kept within bounds."""
-
-    _elementwise = False
 
     def __init__(
         self,
@@ -139,11 +118,14 @@ class LAMB(_Averaging):
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
         self.bias_correction = bias_correction
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        t = self._index_update_count[index] if self.bias_correction else None
+    def _is_lazy(self, job: Job) -> bool:
+        return False  # its norms need every row's direction
+
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        t = float(self._index_update_count[job.key]) if self.bias_correction else None
         bounds = limit(self.lower_bound), limit(self.upper_bound)
         settings = {"rates": rates, "moments": self._moments, "t": t, "bounds": bounds}
-        self._run(rules.lamb, index, pair, state, **settings)
+        yield self._step(rules.lamb, job, job.state, **settings)
 
 
 @register
@@ -158,13 +140,13 @@ class FTML(_Averaging):
     def create_state(self, index: Any, weight: NDArray) -> Any:
         return tuple(zeros_like(weight) for _ in range(3))
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        t = self._index_update_count[index]
-        self._run(rules.ftml, index, pair, state, rates=rates, moments=self._moments, t=t)
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        t = float(self._index_update_count[job.key])
+        yield self._step(rules.ftml, job, job.state, rates=rates, moments=self._moments, t=t)
 
 
 @register
-class Ftrl(InPlace):
+class Ftrl(BuiltIn):
     """Follow the Regularized Leader (McMahan and others), with the L1 penalty `lamda1`."""
 
     def __init__(
@@ -176,15 +158,16 @@ class Ftrl(InPlace):
     def create_state(self, index: Any, weight: NDArray) -> Any:
         return zeros_like(weight), zeros_like(weight)
 
-    def _is_lazy(self, index: Any, weight: NDArray, grad: NDArray) -> bool:
-        return weight.stype == grad.stype == "row_sparse"
+    def _is_lazy(self, job: Job) -> bool:
+        return job.weight.stype == job.grad.stype == "row_sparse"
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        self._run(rules.ftrl, index, pair, state, rates=rates, lamda1=self.lamda1, beta=self.beta)
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        settings = {"rates": rates, "lamda1": self.lamda1, "beta": self.beta}
+        yield self._step(rules.ftrl, job, job.state, **settings)
 
 
 @register
-class AdaGrad(InPlace):
+class AdaGrad(BuiltIn):
     """Divides each gradient by the root of the sum of its squares so far, plus `eps`."""
 
     lazy_update = True
@@ -196,12 +179,13 @@ class AdaGrad(InPlace):
     def create_state(self, index: Any, weight: NDArray) -> Any:
         return zeros_like(weight)
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        self._run(rules.adagrad, index, pair, [state], rates=rates, epsilon=self.float_stable_eps)
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        settings = {"rates": rates, "epsilon": self.float_stable_eps}
+        yield self._step(rules.adagrad, job, [job.state], **settings)
 
 
 @register
-class RMSProp(InPlace):
+class RMSProp(BuiltIn):
     """Divides each gradient by a running root mean square, which moves by `gamma1`.
 
     If `centered`, it divides by the deviation and has the momentum `gamma2`.
@@ -224,14 +208,14 @@ class RMSProp(InPlace):
     def create_state(self, index: Any, weight: NDArray) -> Any:
         return tuple(zeros_like(weight) for _ in range(3 if self.centered else 1))
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
         settings = {"gamma1": self.gamma1, "gamma2": self.gamma2, "epsilon": self.epsilon}
         settings["clip_weights"] = limit(self.clip_weights)
-        self._run(rules.rmsprop, index, pair, state, rates=rates, **settings)
+        yield self._step(rules.rmsprop, job, job.state, rates=rates, **settings)
 
 
 @register
-class AdaDelta(InPlace):
+class AdaDelta(BuiltIn):
     """AdaDelta (Zeiler), whose steps do not depend on the learning rate."""
 
     def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
@@ -241,14 +225,6 @@ class AdaDelta(InPlace):
     def create_state(self, index: Any, weight: NDArray) -> Any:
         return zeros_like(weight), zeros_like(weight)
 
-    def _rule(
-        self, weight: Array, grad: Array, grads: Array, steps: Array, *, rates: Rates
-    ) -> Updated:
-        grad = rules.scaled(grad, rates)
-        grads = rules.blended(grads, grad * grad, self.rho)
-        step = np.sqrt((steps + self.epsilon) / (grads + self.epsilon)) * grad
-        weight -= step + weight * rates.wd
-        return weight, grads, rules.blended(steps, step * step, self.rho)
-
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        self._run(self._rule, index, pair, state, rates=rates)
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        settings = {"rates": rates, "rho": self.rho, "epsilon": self.epsilon}
+        yield self._step(rules.adadelta, job, job.state, **settings)

@@ -70,7 +70,7 @@ class Optimizer:
         self.set_wd_mult({})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "param_dict": {}}
+        return {k: v for k, v in vars(self).items() if k != "_compiled"} | {"param_dict": {}}
 
     @staticmethod
     def register(klass: Class) -> Class:

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gluonnx.base import ArgumentError
+from gluonnx.execution.update import Update
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.updates import rules
+from gluonnx.ops.updates.rules import Rates
 from gluonnx.optimizer.base import register
-from gluonnx.optimizer.in_place import InPlace, Pair
+from gluonnx.optimizer.built_in import BuiltIn, Job
 
 __all__ = ["GroupAdaGrad"]
 
 
 @register
-class GroupAdaGrad(InPlace):
+class GroupAdaGrad(BuiltIn):
     """AdaGrad with one history for each row of a matrix, and no weight decay."""
-
-    _elementwise = False
 
     def __init__(self, eps: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -33,8 +34,8 @@ class GroupAdaGrad(InPlace):
     def create_state(self, index: Any, weight: NDArray) -> Any:
         return NDArray._wrap(np.zeros(self._state_shape(weight), weight.dtype), weight.context)
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: rules.Rates) -> None:
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
         if rates.wd:
-            raise ArgumentError(f"{self._label(index)}: wd is {rates.wd}, but must be 0")
+            raise ArgumentError(f"{self._label(job.key)}: wd is {rates.wd}, but must be 0")
         settings = {"rates": rates, "epsilon": self.float_stable_eps, "by_row": True}
-        self._run(rules.adagrad, index, pair, [state], **settings)
+        yield self._step(rules.adagrad, job, [job.state], **settings)

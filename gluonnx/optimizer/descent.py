@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from gluonnx.base import ArgumentError
-from gluonnx.ir.types import Array
+from gluonnx.execution.update import Update
+from gluonnx.ir.mode import switched
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ndarray.random import normal
 from gluonnx.ops.updates import rules
-from gluonnx.ops.updates.rules import Rates, Updated
+from gluonnx.ops.updates.rules import Rates, Rule
 from gluonnx.optimizer.base import register
-from gluonnx.optimizer.in_place import InPlace, Pair, limit, zeros_like
+from gluonnx.optimizer.built_in import BuiltIn, Job, applied, zeros_like
 
 
-class _Descent(InPlace):
+class _Descent(BuiltIn):
     """The state is the momentum, or None without any."""
 
-    _with_momentum = staticmethod(rules.sgd_momentum)
+    _with_momentum: staticmethod[..., rules.Updated] = staticmethod(rules.sgd)
 
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -33,14 +34,15 @@ class _Descent(InPlace):
     def _in_state_order(self, pair: Sequence[Any]) -> tuple[Any, ...]:
         return pair[1], pair[0]
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        self._descend(index, pair, state, rates, self.momentum)
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        rule = self._with_momentum if self.momentum > 0 else rules.sgd
+        yield self._descent(rule, job, rates, self.momentum)
 
-    def _descend(self, index: Any, pair: Pair, state: Any, rates: Rates, momentum: float) -> None:
-        if self.momentum > 0:
-            self._run(self._with_momentum, index, pair, [state], rates=rates, momentum=momentum)
-        else:
-            self._run(rules.sgd, index, pair, (), rates=rates)
+    def _descent(
+        self, rule: Rule, job: Job, rates: Rates, momentum: float, **more: float
+    ) -> Update:
+        states = [job.state] if self.momentum > 0 else []
+        return self._step(rule, job, states, rates=rates, momentum=float(momentum), **more)
 
 
 @register
@@ -96,12 +98,12 @@ class LARS(SGD):
         self._past_rates[index] = {count - 1: before, count: rate}
         return rate / before if self.momentum_correction and before else 1
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        if not self.idx2name.get(index, str(index)).endswith(("gamma", "beta", "bias")):
-            squares = (rules.sum_of_squares(x._data) for x in pair)
-            lr = rules.lars_rate(*squares, rates=rates, eta=self.eta, eps=self.eps)
-            rates = rates._replace(lr=lr.item())
-        self._descend(index, pair, state, rates, self.momentum * self._correction(index))
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        momentum = self.momentum * self._correction(job.key)
+        if self.idx2name.get(job.key, str(job.key)).endswith(("gamma", "beta", "bias")):
+            yield self._descent(rules.sgd, job, rates, momentum)
+        else:
+            yield self._descent(rules.lars, job, rates, momentum, eta=self.eta, eps=self.eps)
 
 
 _WARMUP_POWERS = {"linear": 1, "power2": 2, "sqrt": 0.5}
@@ -136,41 +138,45 @@ class LBSGD(_Descent):
         self.warmup_strategy, self.warmup_epochs = warmup_strategy, warmup_epochs
         self.batch_scale, self.updates_per_epoch = batch_scale, updates_per_epoch
         self.init_updates, self.num_epochs = begin_epoch * updates_per_epoch, num_epochs
-        self._sums: dict[tuple[Any, int], Array] = {}  # by index and device
+        self._sums: dict[tuple[Any, int], NDArray] = {}  # by index and device
 
     def _in_state_order(self, pair: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(pair)
 
     def _next_rates(self, index: Any) -> Rates:
         """Unlike the others, it reads the schedule before it counts the update."""
-        lr, wd = float(self._get_lr(index)), float(self._get_wd(index))
+        rates = self._rates(index)
         self._update_count(index)
-        return Rates(lr, wd, float(self.rescale_grad), limit(self.clip_gradient))
+        return rates
 
-    def _boost(self, count: int, pair: Pair, wd: float) -> float:
-        if self.warmup_strategy == "lars":
-            size, length = (rules.sum_of_squares(x._data).item() for x in pair)
-            return min(max(math.sqrt(size / (length + wd * size + 1e-18)), 0.01), 100)
+    def _boost(self, count: int) -> float:
         warmup = self.warmup_epochs * self.updates_per_epoch
         share = 1 if count >= warmup else (count / warmup) ** _WARMUP_POWERS[self.warmup_strategy]
         return 1 + (self.batch_scale - 1) * share
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        weight, grad = pair
-        key = index, weight.context.device_id
-        total = self._sums.pop(key, 0) + grad._data
-        count = self.init_updates + self._index_update_count[index] - self.begin_num_update
-        if count % self.batch_scale:
-            self._sums[key] = total
-            return
-        mean = NDArray._wrap(np.asarray(total / self.batch_scale), grad.context)
-        pair = weight, mean._stored_as(grad.stype)
-        rates = rates._replace(lr=rates.lr * self._boost(count, pair, rates.wd))
-        super()._move(index, pair, state, rates)
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        count = self.init_updates + self._index_update_count[job.key] - self.begin_num_update
+        key = job.key, job.weight.context.device_id
+        if self.batch_scale != 1 or key in self._sums:
+            total = self._sums.pop(key) if key in self._sums else zeros_like(job.weight)
+            if not isinstance(total, NDArray):  # older state files hold numpy arrays
+                total = NDArray._wrap(np.array(total), job.weight.context)
+            total = total.as_in_context(job.weight.context)
+            self._check_states(job, [total], job.weight.shape)
+            if count % self.batch_scale:
+                self._sums[key] = total
+                yield applied(rules.accumulated, total, job.grad, divisor=1.0)
+                return
+            yield applied(rules.accumulated, total, job.grad, divisor=float(self.batch_scale))
+            job = job._replace(grad=total._stored_as(job.grad.stype))
+        if self.warmup_strategy == "lars":
+            yield self._descent(rules.lbsgd, job, rates, self.momentum)
+        else:
+            yield from super()._updates(job, rates._replace(lr=rates.lr * self._boost(count)))
 
 
 @register
-class Signum(InPlace):
+class Signum(BuiltIn):
     """Steps of one size along the sign of the momentum. `wd_lh` is decoupled weight decay."""
 
     def __init__(
@@ -182,18 +188,18 @@ class Signum(InPlace):
     def create_state(self, index: Any, weight: NDArray) -> Any:
         return zeros_like(weight) if self.momentum else None
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        if state is None and not self.wd_lh:
-            self._run(rules.sign_sgd, index, pair, (), rates=rates)
-        elif state is None:
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        if job.state is None and not self.wd_lh:
+            yield self._step(rules.sign_sgd, job, (), rates=rates)
+        elif job.state is None:
             raise ArgumentError("Signum takes wd_lh only with momentum; use wd, or set momentum")
         else:
             settings = {"rates": rates, "momentum": max(self.momentum, 0), "wd_lh": self.wd_lh}
-            self._run(rules.signum, index, pair, [state], **settings)
+            yield self._step(rules.signum, job, [job.state], **settings)
 
 
 @register
-class DCASGD(InPlace):
+class DCASGD(BuiltIn):
     """SGD that makes up for delayed gradients, by `lamda` times an estimate of the curvature."""
 
     def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
@@ -204,39 +210,34 @@ class DCASGD(InPlace):
         previous = NDArray._wrap(weight.asnumpy(), weight.context)
         return zeros_like(weight) if self.momentum else None, previous
 
-    def _rule(
-        self, weight: Array, grad: Array, previous: Array, *mom: Array, rates: Rates
-    ) -> Updated:
-        grad = rules.scaled(grad, rates)
-        grad += self.lamda * grad * grad * (weight - previous)
-        previous[...] = weight
-        rates = rates._replace(scale=1, limit=-1)
-        if not mom:
-            return *rules.sgd(weight, grad, rates=rates), previous
-        weight, moved = rules.sgd_momentum(weight, grad, *mom, rates=rates, momentum=self.momentum)
-        return weight, previous, moved
-
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        self._run(self._rule, index, pair, [x for x in state[::-1] if x is not None], rates=rates)
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        settings = {"rates": rates, "momentum": self.momentum, "lamda": self.lamda}
+        yield self._step(rules.dcasgd, job, [x for x in job.state if x is not None], **settings)
 
 
 @register
-class SGLD(InPlace):
+class SGLD(BuiltIn):
     """Langevin dynamics: half a step of SGD, plus normal noise whose variance is the rate."""
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        self._run(rules.sgd, index, pair, (), rates=rates._replace(lr=rates.lr / 2))
-        with pair[0]._writing() as weight:
-            weight += normal(0, math.sqrt(rates.lr), weight.shape, weight.dtype)._data
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        with switched(np_shape=True):  # the weight may be a scalar, or empty
+            noise = normal(0, math.sqrt(cast(float, rates.lr)), job.weight.shape, job.weight.dtype)
+        yield self._step(rules.sgd, job, (), rates=rates._replace(lr=rates.lr / 2))
+        yield applied(rules.accumulated, job.weight, noise)
+
+    def _run(self, jobs: Iterable[Job], multi_precision: bool) -> None:
+        for job in jobs:  # so that it holds the noise of only one weight
+            super()._run([job], multi_precision)
 
 
 @register
-class Test(InPlace):
+class Test(BuiltIn):
     """Adds the scaled gradient to the weight, which shows what a key-value store has summed."""
 
     def create_state(self, index: Any, weight: NDArray) -> Any:
         return zeros_like(weight)
 
-    def _move(self, index: Any, pair: Pair, state: Any, rates: Rates) -> None:
-        self._run(rules.sgd, index, pair, (), rates=Rates(-1, 0, rates.scale, -1))
-        state[...] = pair[0]
+    def _updates(self, job: Job, rates: Rates) -> Iterator[Update]:
+        self._check_states(job, [job.state], job.weight.shape)
+        yield self._step(rules.sgd, job, (), rates=Rates(-1, 0, rates.scale, -1))
+        yield applied(rules.copied, job.state, job.weight)

@@ -30,6 +30,7 @@ FORMAT, VERSION = "gluonnx optimizer states", 1
 # These belong to the running program, or are stored as `update_counts`.
 _UNSAVED = {
     "_all_index_update_counts",
+    "_compiled",
     "_first_counts",
     "_index_update_count",
     "allow_np_array",

@@ -9,6 +9,7 @@ from gluonnx.context import Context
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.optimizer import state_file
 from gluonnx.optimizer.base import Optimizer
+from gluonnx.optimizer.built_in import is_built_in
 
 
 class Updater:
@@ -27,15 +28,17 @@ class Updater:
         optimizer = self.optimizer
         optimizer._set_current_context(weight[0].context.device_id)
         jobs = []
-        for key, values, slope in zip(index, weight, grad, strict=True):
+        for key, values, gradient in zip(index, weight, grad, strict=True):
             if values._numpy:
-                values, slope = values._as(NDArray), slope._as(NDArray)
-            jobs.append((key, values, slope, self._state(key, values)))
-        if optimizer.aggregate_num > 0:
+                values, gradient = values._as(NDArray), gradient._as(NDArray)
+            jobs.append((key, values, gradient, self._state(key, values)))
+        if is_built_in(optimizer):
+            optimizer.update_multi_precision(*zip(*jobs))
+        elif optimizer.aggregate_num > 0:
             self._update_in_groups(jobs)
-            return
-        for job in jobs:
-            optimizer.update_multi_precision(*job)
+        else:
+            for job in jobs:
+                optimizer.update_multi_precision(*job)
 
     def _state(self, index: Any, weight: NDArray) -> Any:
         if index not in self.states:

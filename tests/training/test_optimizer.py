@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gluonnx as mx
-from gluonnx.optimizer import in_place
+from gluonnx.backends import in_place
 from tests.support import assert_close, rand
 from tests.training.problem import OPTIMIZERS
 

@@ -116,7 +116,7 @@ def _define_sgd(master: bool) -> None:
         """`sgd_mom_update` or `mp_sgd_mom_update` for several weights."""
         pairs = _per_weight(num_weights, lrs=lrs, wds=wds)
         rates = (Rates(lr, wd, rescale_grad, clip_gradient) for lr, wd in pairs)
-        rule = functools.partial(rules.sgd_momentum, momentum=momentum)
+        rule = functools.partial(rules.sgd, momentum=momentum)
         return heavy.run(rule, data, ({"rates": each} for each in rates))
 
 
@@ -143,7 +143,7 @@ def _define_preloaded_sgd(master: bool) -> None:
         """Descent with momentum on several weights. The last inputs hold the rates and decays."""
         pairs = _preloaded(data, num_weights, master)
         rates = (Rates(lr, wd, rescale_grad, clip_gradient) for lr, wd in pairs)
-        rule = functools.partial(rules.sgd_momentum, momentum=momentum)
+        rule = functools.partial(rules.sgd, momentum=momentum)
         return heavy.run(rule, data, ({"rates": each} for each in rates))
 
 
@@ -222,7 +222,8 @@ _GIVES_FLOAT32 = dtype_rule(outputs=[FLOAT32])
 @operator("multi_sum_sq", inputs=_arrays, dtypes=_GIVES_FLOAT32)
 def multi_sum_sq(*data: Tensor, num_arrays: int) -> Tensor:
     """The sum of the squares of each array, in float32."""
-    return prim.concat([rules.sum_of_squares(prim.cast(x, FLOAT32)) for x in data], 0)
+    sums = (rules.sum_of_squares(prim.cast(x, FLOAT32)) for x in data)
+    return prim.concat([prim.reshape(x, [1]) for x in sums], 0)
 
 
 @operator("multi_lars", same_shape=True)
@@ -254,7 +255,7 @@ def multi_all_finite(*data: Tensor, num_arrays: int = 1, init_output: bool = Tru
         raise ArgumentError("init_output=False builds on an earlier result; pass that as `out`")
     # A finite number minus itself is 0, and any other gives NaN.
     total = functools.reduce(prim.add, (rules.sum_of_squares(x - x) for x in data))
-    return prim.cast(prim.equal(total, 0), FLOAT32)
+    return prim.cast(prim.equal(prim.reshape(total, [1]), 0), FLOAT32)
 
 
 @operator("all_finite", dtypes=_GIVES_FLOAT32)

@@ -67,8 +67,9 @@ def guarded_adamw(
     weight: Tensor, grad: Tensor, *states: Tensor, rates: Rates, **settings: Any
 ) -> Updated:
     """AdamW with the scale as an array. Nothing moves if that is zero, infinite or NaN."""
-    size = prim.absolute(scalar_input(rates.scale, FLOAT32, "rescale_grad"))
+    scale = prim.as_tensor(rates.scale, FLOAT32)
+    size = prim.absolute(scalar_input(scale, FLOAT32, "rescale_grad"))
     usable = (size > 0) & (size < float("inf"))
-    rates = rates._replace(scale=scalar_input(rates.scale, weight.dtype, "rescale_grad"))
+    rates = rates._replace(scale=scalar_input(scale, weight.dtype, "rescale_grad"))
     moved = rules.adamw(weight, grad, *states, rates=rates, **settings)
     return tuple(prim.where(usable, new, old) for new, old in zip(moved, (weight, *states)))

@@ -78,7 +78,7 @@ def sgd_mom_update(
 ) -> Updated:
     """A step of gradient descent with momentum."""
     rates = Rates(lr, wd, rescale_grad, clip_gradient)
-    return run(rules.sgd_momentum, weight, grad, mom, rates=rates, momentum=momentum)
+    return run(rules.sgd, weight, grad, mom, rates=rates, momentum=momentum)
 
 
 @_update("mp_sgd_mom_update", states="mom weight32")
@@ -97,9 +97,7 @@ def mp_sgd_mom_update(
 ) -> Updated:
     """`sgd_mom_update` on the float32 copy `weight32`."""
     rates = Rates(lr, wd, rescale_grad, clip_gradient)
-    return run_on_master(
-        rules.sgd_momentum, weight, grad, mom, weight32, rates=rates, momentum=momentum
-    )
+    return run_on_master(rules.sgd, weight, grad, mom, weight32, rates=rates, momentum=momentum)
 
 
 @_update("nag_mom_update", states="mom")
