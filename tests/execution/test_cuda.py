@@ -9,6 +9,7 @@ from gluonnx.backends import cuda
 from gluonnx.cli import main
 from gluonnx.gluon import nn
 from tests.support import FIXTURES, ROOT, assert_close, rand
+from tests.training.problem import OPTIMIZERS
 
 X = rand(4, 3, 8, 8)
 pytestmark = pytest.mark.filterwarnings("ignore:Duplicate provider")
@@ -94,6 +95,83 @@ def test_training_gives_the_weights_that_the_cpu_gives(gpu):
         results.append([parameter.data() for parameter in net.collect_params().values()])
     for got, want in zip(*results):
         assert_close(got, want, 1e-4)
+
+
+def gluon_steps(ctx, store, name, options):
+    net = nn.HybridSequential()
+    net.add(nn.Conv2D(5, 3), nn.Dense(7))
+    net.initialize(mx.init.Xavier(), ctx)
+    net.hybridize()
+    trainer = mx.gluon.Trainer(net.collect_params(), name, options, store)
+    while True:
+        with mx.autograd.record():
+            scores = net(mx.nd.array(X, ctx))
+        scores.backward()
+        trainer.step(4)
+        yield [parameter.data() for parameter in net.collect_params().values()]
+
+
+def module_steps(ctx, store, name, options):
+    features = mx.sym.Convolution(mx.sym.var("data"), kernel=(3, 3), num_filter=5)
+    loss = mx.sym.MakeLoss(mx.sym.tanh(mx.sym.FullyConnected(features, num_hidden=7)))
+    module = mx.mod.Module(loss, label_names=None, context=ctx)
+    module.bind([("data", X.shape)])
+    module.init_params(mx.init.Xavier())
+    module.init_optimizer(store, name, options)
+    while True:
+        module.forward_backward(mx.io.DataBatch([mx.nd.array(X)]))
+        module.update()
+        yield [copies[0] for copies in module._exec_group.param_arrays]
+
+
+@pytest.mark.parametrize("name", ["adam", "lamb", "lars"])
+@pytest.mark.parametrize("has_store", [False, True])
+@pytest.mark.parametrize("steps", [gluon_steps, module_steps])
+def test_a_step_sends_only_its_batch_and_its_rates(gpu, copies, steps, has_store, name):
+    results = []
+    for ctx in (mx.cpu(), gpu):
+        mx.random.seed(0)
+        options = {"wd": 0.1, "lr_scheduler": mx.lr_scheduler.FactorScheduler(1, 0.5, 1e-9, 1e-3)}
+        store = mx.kv.create("device") if has_store else None
+        running = steps(ctx, store, name, options | {"learning_rate": 1e-3})
+        next(running)
+        for each in copies:
+            each.clear()
+        results.append([next(running) for _ in range(2)][-1])
+    sent, fetched = copies
+    rates = [shape for shape in sent if shape not in (X.shape, (4, 7))]  # the latter is the head's
+    assert (len(rates), len(rates[0]), fetched) == (2, 1, [])
+    for want, got in zip(*results):
+        assert_close(got, want, 1e-4)
+
+
+@pytest.mark.parametrize("stype", ["default", "row_sparse"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_every_optimizer_gives_the_cpus_result_and_fetches_nothing(gpu, copies, name, dtype, stype):
+    results = []
+    for ctx in (mx.cpu(), gpu):
+        mx.random.seed(0)
+        options = {"multi_precision": True, "clip_gradient": 0.5, "wd": name != "groupadagrad"}
+        options |= {"batch_scale": 2, "momentum": 0.9} if name == "lbsgd" else {}
+        updater = mx.optimizer.get_updater(mx.optimizer.create(name, **options))
+        weights = [mx.nd.array(rand(*shape), ctx, dtype) for shape in [(3, 4), (5, 2)]]
+        for step in range(4):
+            grads = [rand(*x.shape, seed=step + 1) for x in weights]
+            grads[0][step // 2] = 0
+            updater([0, 1], [mx.nd.array(x, ctx, dtype).tostype(stype) for x in grads], weights)
+        results.append(weights)
+    assert copies[1] == []
+    for want, got in zip(*results):
+        assert_close(got, want, {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}[dtype])
+
+
+def test_a_weight_that_comes_twice_moves_twice(gpu):
+    weight, updater = mx.nd.ones(2, gpu), mx.optimizer.get_updater(mx.optimizer.Test())
+    updater(
+        [0, 1, 2], [weight, mx.nd.ones(2, gpu), mx.nd.ones(1, gpu)], [weight, weight, weight[1:]]
+    )
+    assert_close(weight, [3, 4], 0)
 
 
 def test_a_bound_symbol_and_the_command_line(gpu):
