@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from onnxruntime import InferenceSession, SessionOptions
 
 from gluonnx.backends.backend import Backend, Pass, Stage
-from gluonnx.backends.buffer import Buffer
 from gluonnx.backends.session import CPU_PROVIDER, Session, open_session
 from gluonnx.backends.transposes import without_transposed_constants
 from gluonnx.base import MXNetError
-from gluonnx.ir.dims import Size
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Step
 from gluonnx.transforms.legalize import all_steps, legalize, runs_in_onnx
@@ -49,9 +47,4 @@ class Provider(Backend):
         return f"onnxruntime cannot start {self.name}; check that its libraries are installed"
 
     def load(self, program: Program) -> Stage:
-        session = Session(program, self.open)
-
-        def run(buffers: Sequence[Buffer], sizes: Mapping[str, Size]) -> list[Buffer]:
-            return [*map(Buffer, session.run([x.host for x in buffers]))]
-
-        return run
+        return Session(program, self.open).run

@@ -12,7 +12,7 @@ import numpy as np
 from onnx import ModelProto
 from onnxruntime import InferenceSession, SessionOptions
 
-from gluonnx.backends.buffer import DeviceValue
+from gluonnx.backends.buffer import Buffer, DeviceValue
 from gluonnx.backends.threads import thread_count
 from gluonnx.backends.work import work_of
 from gluonnx.base import MXNetError
@@ -70,13 +70,8 @@ def open_session(
     return session
 
 
-def run_session(
-    session: InferenceSession, feeds: Mapping[str, Array], outputs: list[str] | None = None
-) -> list[Array]:
-    try:
-        return session.run(outputs, feeds, None)
-    except Exception as error:
-        raise MXNetError(f"onnxruntime failed: {error}") from None
+def failure(error: Exception) -> MXNetError:
+    return MXNetError(f"onnxruntime failed: {error}")
 
 
 def _lend(weights: Mapping[str, Array], model: ModelProto, options: SessionOptions) -> list[Array]:
@@ -111,12 +106,18 @@ class Session:
         cheap = min(work / _WORK_PER_COPIED_BYTE, _MOST_COPIED_BYTES) / len(self._outputs)
         self._copied_bytes = cheap if work > _WORTH_FREEING else 0
 
-    def run(self, arrays: Sequence[Array]) -> list[Array]:
+    def run(self, buffers: Sequence[Buffer], sizes: object = None) -> list[Buffer]:
         """A result would keep the session's whole arena alive, so one that is small is copied."""
-        results = run_session(self._core, dict(zip(self._inputs, arrays)), self._outputs)
-        if limit := self._copied_bytes:
-            return [x.copy() if x.nbytes < limit else x for x in results]
-        return results
+        feeds, outputs = {}, []
+        for name, buffer in zip(self._inputs, buffers):
+            feeds[name] = buffer.host
+        try:
+            results = self._core.run(self._outputs, feeds, None)
+        except Exception as error:
+            raise failure(error) from None
+        for x in results:
+            outputs.append(Buffer(x.copy() if x.nbytes < self._copied_bytes else x))
+        return outputs
 
     def run_bound(
         self, values: Iterable[DeviceValue], device: str, number: int

@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 
 from gluonnx.backends.choice import provider_for
-from gluonnx.backends.session import run_session, session_options
+from gluonnx.backends.session import failure, session_options
 from gluonnx.base import ArgumentError, ShapeError
 from gluonnx.converters.onnx_import import protos
 from gluonnx.converters.onnx_import.reader import port_of, read_model
@@ -24,7 +24,15 @@ Types = Mapping[str, tuple[Any, Any]]
 
 def onnx_runner(path: str | Path, gpu: int | None = None) -> Run:
     session = provider_for(gpu).open(str(path), session_options())
-    return lambda feeds: run_session(session, {x.name: feeds[x.name] for x in session.get_inputs()})
+
+    def run(feeds: dict[str, Array]) -> Sequence[Array]:
+        given = {x.name: feeds[x.name] for x in session.get_inputs()}
+        try:
+            return session.run(None, given)
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            raise failure(error) from None
+
+    return run
 
 
 class OnnxFile:

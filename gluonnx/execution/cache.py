@@ -47,8 +47,8 @@ class _Entry(Generic[K, T]):
     key: K
     guards: Guards
     value: T
-    used: int = 0  # when another call last led to it
-    repeated: bool = False
+    calls: int = 0
+    used: int = 0  # when it served the last
 
 
 class Cache(Generic[K, T]):
@@ -61,17 +61,14 @@ class Cache(Generic[K, T]):
     def __init__(self) -> None:
         self.most_exact = MOST_EXACT
         self._entries: tuple[_Entry[K, T], ...] = ()  # the exact ones first
-        self._last: tuple[Types, _Entry[K, T]] | None = None
-        self._streak, self._patience = 0, _FIRST_PATIENCE
+        self._streak: tuple[Types, int] = (), 0  # of calls that dynamic entries have served
+        self._patience = _FIRST_PATIENCE
         self._seen: deque[tuple[K | None, Types]] = deque(maxlen=_MOST_REMEMBERED)
         self._refused: deque[tuple[K, Types]] = deque(maxlen=_MOST_REMEMBERED)
         self._lock = Lock()
 
     def __reduce__(self) -> tuple[type[Cache[K, T]], tuple[()]]:
         return Cache, ()
-
-    def values(self) -> list[T]:
-        return [entry.value for entry in self._entries]
 
     def expect(self, types: Types) -> None:
         """Start with a dynamic entry, since the symbolic axes of `types` are known to vary."""
@@ -83,24 +80,18 @@ class Cache(Generic[K, T]):
 
         If it refuses dynamic axes with an `MXNetError`, it is asked for the exact ones.
         """
-        last = self._last
-        if last is not None and last[0] == types and last[1].key == key:
-            entry = last[1]
-            guards, entry.repeated = entry.guards, True
-            if guards.state is None or guards.state():
-                self._streak += guards.is_dynamic
-                if self._streak < self._patience:
-                    return entry.value
-                with self._lock:
-                    self._streak, self._patience = 0, self._patience * 2
-                    self._add(key, Guards(types), types, build)
-        del last  # what it holds may have to make room
-        if (found := self._find(key, types)) is None:
+        if (entry := self._find(key, types)) is None:
             with self._lock:
-                found = self._find(key, types) or self._build(key, types, build)
-        self._last, self._streak = (types, found), 0
-        found.used, found.repeated = next(clock) + 1, found.used > 0
-        return found.value
+                entry = self._find(key, types) or self._build(key, types, build)
+        if entry.guards.is_dynamic:
+            before, count = self._streak
+            self._streak = types, count + 1 if before == types else 1
+            if self._streak[1] > self._patience:
+                with self._lock:
+                    self._streak, self._patience = ((), 0), self._patience * 2
+                    entry = self._add(key, Guards(types), types, build)
+        entry.calls, entry.used = entry.calls + 1, next(clock)
+        return entry.value
 
     def _find(self, key: K, types: Types) -> _Entry[K, T] | None:
         for entry in self._entries:
@@ -132,10 +123,9 @@ class Cache(Generic[K, T]):
         """A dynamic entry takes the place of those exact ones that have served a single call."""
         with guards.assuming(types):
             new = _Entry(key, guards, build(guards))
-
         kept = sorted(self._entries, key=lambda x: -x.used)
         if guards.is_dynamic:
-            kept = [x for x in kept if x.repeated or x.key != key or not guards.cover(x.guards)]
+            kept = [x for x in kept if x.calls > 1 or x.key != key or not guards.cover(x.guards)]
         kept = [new, *kept][:MOST_ENTRIES]
         self._entries = tuple(sorted(kept, key=lambda x: x.guards.is_dynamic))
         return new

@@ -48,7 +48,10 @@ class CompiledGraph:
 
     def predict(self, buffers: Sequence[Buffer], training: bool, gpu: int | None) -> list[Buffer]:
         """Run forward only."""
-        return cast(Predictor, self._compiled(Purpose(training, gpu, ()), buffers))(buffers)
+        return self.predictor(buffers, training, gpu)(buffers)
+
+    def predictor(self, buffers: Sequence[Buffer], training: bool, gpu: int | None) -> Predictor:
+        return cast(Predictor, self._compiled(Purpose(training, gpu, ()), buffers))
 
     def forward(
         self, buffers: Sequence[Buffer], training: bool, gpu: int | None, wrt: tuple[int, ...]

@@ -26,7 +26,6 @@ MOST_COPIED_BYTES = (
 )  # of one set of weights in all its sessions; one copy is always allowed
 _FIRST_PATIENCE = 32
 
-_version_of = attrgetter("version")
 # By the largest of a set of weights, the predictors that have had it as a constant.
 _copiers: weakref.WeakKeyDictionary[Buffer, list[weakref.ref[Predictor]]]
 _copiers = weakref.WeakKeyDictionary()
@@ -53,26 +52,35 @@ class Predictor:
         self.most_copies = max(MOST_COPIED_BYTES // max(self._size, 1), 1)
         self._frozen: tuple[list[Hashable], Executable] | None = None
         self._fed: Executable | None = None
-        self._versions = [*map(_version_of, buffers[count:])]
+        self._versions = [x.version for x in buffers[count:]]
         self._wait, self._patience = 0, _FIRST_PATIENCE
         self._calls, self._used = 0, next(clock)
         self._lock = Lock()
         self._prepare(buffers)
 
     def __call__(self, buffers: Sequence[Buffer]) -> list[Buffer]:
-        frozen, count, self._used = self._frozen, self._count, next(clock)
-        self._calls += 1
-        if frozen is not None and frozen[0] == [*map(_version_of, buffers[count:])]:
-            return frozen[1](buffers[:count])
-        del frozen  # it may have to make room
+        count, self._calls = self._count, self._calls + 1
+        results = self.run_frozen(buffers[:count], [x.version for x in buffers[count:]])
+        if results is not None:
+            return results
         executable, inputs = self._prepare(buffers)
         return executable(inputs)
+
+    def run_frozen(self, data: Sequence[Buffer], versions: list[Hashable]) -> list[Buffer] | None:
+        """The results if weights of these versions are constants, and otherwise None."""
+        frozen, self._used = self._frozen, next(clock)
+        return frozen[1](data) if frozen is not None and frozen[0] == versions else None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the cache would choose it for any number of further calls like the last."""
+        return self._calls > 1 and not self._guards.is_dynamic
 
     def _prepare(self, buffers: Sequence[Buffer]) -> tuple[Executable, Sequence[Buffer]]:
         """The executable for these weights, and what it takes."""
         weights = buffers[self._count :]
         with self._lock:
-            versions = [*map(_version_of, weights)]
+            versions = [x.version for x in weights]
             if versions != self._versions:
                 self._versions = versions
                 self._thaw()

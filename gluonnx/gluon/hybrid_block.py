@@ -15,9 +15,10 @@ from gluonnx.gluon import exporting
 from gluonnx.gluon.base_block import Block, current_trace
 from gluonnx.gluon.block_trace import BlockTrace, Signature
 from gluonnx.gluon.state import State
-from gluonnx.gluon.structure import flatten, flatten_call, format_of, regroup
-from gluonnx.gluon.tracing import IMPERATIVE, Tracer
+from gluonnx.gluon.structure import ONE_ARRAY, flatten, flatten_call, format_of, regroup
+from gluonnx.gluon.tracing import IMPERATIVE, Arguments, Tracer
 from gluonnx.ir.mode import mode, switched
+from gluonnx.ir.types import DType
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.symbol.symbol import check_backend
 
@@ -38,7 +39,7 @@ class HybridBlock(Block):
 
     _input_names: tuple[str, ...] = ()  # in exported files, if not `data`, `data0` and so on
     _tracer: Tracer | None = None
-    _last_call: tuple[Any, ...] | None = None
+    _last_call: Arguments | None = None
 
     def __copy__(self) -> Self:
         """A shallow copy with traces of its own, since its attributes may come to differ."""
@@ -95,7 +96,7 @@ class HybridBlock(Block):
             raise ArgumentError("optimize_for needs a backend; without one, call hybridize")
         self.hybridize(True, backend, clear, **kwargs)
         self._infer((x, *args), {})
-        self._note_call((x, *args), {})
+        self._compiled((x, *args), {}, run=False)
 
     def _clear_cached_op(self) -> None:
         """Libraries call it after a change that is no assignment to the block."""
@@ -114,21 +115,22 @@ class HybridBlock(Block):
             return functools.partial(HybridBlock.forward, self)
         return self.forward
 
-    def _note_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The layout and the arrays of a call that a graph can stand for, or else None."""
-        layout, arrays = flatten_call(args, kwargs)
-        types = tuple(
-            [(type(x), x.shape, x._buffer.dtype) for x in arrays if isinstance(x, NDArray)]
-        )
-        if not arrays or len(types) < len(arrays):
-            return None
-        vars(self)["_last_call"] = layout, types, arrays[0]._ctx
-        return layout, arrays
-
-    def _compiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The result if a graph gives it, or else `IMPERATIVE`."""
-        call = self._note_call(args, kwargs) if mode.trace is None else None
-        return IMPERATIVE if call is None or self._tracer is None else self._tracer(self, *call)
+    def _compiled(self, args: tuple[Any, ...], kwargs: dict[str, Any], run: bool = True) -> Any:
+        """Note a call's arguments for `export`. Gives the graph's result, or else `IMPERATIVE`."""
+        if mode.trace is not None:
+            return IMPERATIVE
+        types: tuple[tuple[type[NDArray], tuple[int, ...], DType], ...]
+        if len(args) == 1 and not kwargs and isinstance(x := args[0], NDArray):
+            arrays: Sequence[Any] = args
+            layout, types = ONE_ARRAY, ((type(x), x._buffer.shape, x._buffer.dtype),)
+        else:
+            layout, arrays = flatten_call(args, kwargs)
+            if not arrays or not all(isinstance(x, NDArray) for x in arrays):
+                return IMPERATIVE
+            types = tuple([(type(x), x.shape, x._buffer.dtype) for x in arrays])
+        arguments = self.__dict__["_last_call"] = layout, types, arrays[0]._ctx
+        tracer = self._tracer
+        return IMPERATIVE if tracer is None or not run else tracer.run(self, arguments, arrays)
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not self._has_hybrid_forward:
@@ -231,7 +233,7 @@ class HybridBlock(Block):
         return format_of(exporting.retraced(self, call).result.layout) if call else None
 
     def _get_graph(self, *args: Any) -> tuple[Any, ...]:
-        self._note_call(args, {})
+        self._compiled(args, {}, run=False)
         return exporting.symbols_of(self)
 
     # Files

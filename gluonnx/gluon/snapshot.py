@@ -6,7 +6,7 @@ import copy
 import sys
 import types
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from operator import is_
 from typing import Any
@@ -16,6 +16,7 @@ import numpy as np
 from gluonnx.gluon.structure import is_plain, tensor_types
 from gluonnx.ir.types import Array
 
+_END = (object(),)  # after the items of each container, so that a change of length shows
 _SEQUENCES = (list, set, deque, bytearray)
 # The modules of the standard library whose classes are the bases of plain objects.
 _OF_DATA = {"__main__", "abc", "argparse", "builtins", "collections", "types", "typing"}
@@ -30,16 +31,10 @@ def _is_users_data(value: object) -> bool:
 
 
 class Variable:
-    """A global, a variable of a closure or an attribute of a class, as a collection of one."""
+    """A global, a variable of a closure or an attribute of a class, as an iterable of one."""
 
     def __init__(self, owner: dict[str, Any] | types.CellType | type, name: str) -> None:
         self._owner, self._name = owner, name
-
-    def __len__(self) -> int:
-        return 1
-
-    def __contains__(self, value: object) -> bool:
-        return self.value is value
 
     def __iter__(self) -> Iterator[object]:
         return iter((self.value,))
@@ -67,8 +62,7 @@ class Snapshot:
         self.roots: list[object] = []
         self._seen: set[int] = set()
         self._copies: list[tuple[Any, Any]] = []
-        self._views: list[Collection[object]] = []
-        self._lengths: list[int] = []
+        self._views: list[Iterable[object]] = []
         self._items: list[object] = []
         self._arrays: list[tuple[Array, Array]] = []
         self.add(*values)
@@ -99,24 +93,20 @@ class Snapshot:
             elif _is_users_data(value):
                 pending.append(vars(value))
 
-    def _watch(self, view: Collection[object]) -> Collection[object]:
-        self._views.append(view)
-        self._lengths.append(len(view))
-        self._items += view
+    def _watch(self, view: Iterable[object]) -> Iterable[object]:
+        self._views += view, _END
+        self._items += *view, *_END
         return view
 
     def holds(self) -> bool:
         """Whether nothing has been added, removed, replaced or written."""
-        return (
-            [*map(len, self._views)] == self._lengths
-            and all(map(is_, chain.from_iterable(self._views), self._items))
-            and (not self._arrays or all(_same_values(*pair) for pair in self._arrays))
-        )
+        is_same = all(map(is_, chain.from_iterable(self._views), self._items))
+        return is_same and (not self._arrays or all(_same_values(*pair) for pair in self._arrays))
 
     def is_like(self, other: Snapshot) -> bool:
         """Whether the contents are equal, if not the same objects."""
         return (
-            (self._lengths, len(self._arrays)) == (other._lengths, len(other._arrays))
+            (len(self._items), len(self._arrays)) == (len(other._items), len(other._arrays))
             and all(map(_alike, self._items, other._items))
             and all(_same_values(a, b) for (_, a), (_, b) in zip(self._arrays, other._arrays))
         )

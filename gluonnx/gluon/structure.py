@@ -45,8 +45,6 @@ ONE_ARRAY = tuple, ((tuple, (ARRAY,)), (dict, ()))
 
 def flatten_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:
     """The layout of `(args, kwargs)`, and its arrays."""
-    if len(args) == 1 and not kwargs and isinstance(args[0], tensor_types):
-        return ONE_ARRAY, [args[0]]
     arrays: list[Any] = []
     return flatten((args, kwargs), arrays), arrays
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from gluonnx.backends.buffer import types_of
+from gluonnx.backends.buffer import Buffer, types_of
 from gluonnx.base import DynamicShapeError, MXNetError, NotTraceable
 from gluonnx.context import Context
 from gluonnx.execution.cache import Cache
 from gluonnx.execution.graph import CompiledGraph
 from gluonnx.execution.monitor import Layers
+from gluonnx.execution.prediction import Predictor
 from gluonnx.gluon.base_block import Block
 from gluonnx.gluon.block_trace import BlockTrace, Result, Signature
 from gluonnx.gluon.state import State
@@ -21,6 +23,7 @@ from gluonnx.gluon.watching import captures, note_result
 from gluonnx.ir.graph import Entry, Graph, Node
 from gluonnx.ir.guards import Guards
 from gluonnx.ir.mode import mode, switched
+from gluonnx.ir.types import DType
 from gluonnx.ndarray.ndarray import NDArray, array_class
 from gluonnx.ndarray.recording import run_graph
 from gluonnx.ops.nodes import with_sizes
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
     from gluonnx.gluon.hybrid_block import HybridBlock
 
 IMPERATIVE = object()  # the answer of a `Tracer` whose block has to run without a graph
+# The layout of a call's arguments; each array's class, shape and dtype; and the first's context.
+Arguments: TypeAlias = tuple[Any, tuple[tuple[type[NDArray], tuple[int, ...], DType], ...], Context]
 
 
 class Call(NamedTuple):
@@ -43,12 +48,23 @@ class Call(NamedTuple):
     captured: tuple[int, ...]  # the ids of the blocks whose outputs are wanted too
 
 
-class _Runnable(NamedTuple):
+@dataclass(slots=True)
+class _Runnable:
     graph: CompiledGraph
     positions: list[int]  # of the graph's data among the call's arrays
     weights: list[Any]  # parameters, and arrays that the block holds
     result: Result
     inner: list[tuple[Block, Result]]  # the captured blocks, whose outputs follow the result's
+    state: State
+
+
+@dataclass(slots=True)
+class _Memo:
+    """What the two caches gave for the last call, if that was a prediction."""
+
+    call: tuple[object, ...]
+    runnable: _Runnable
+    predictor: Predictor
 
 
 class Tracer:
@@ -58,33 +74,49 @@ class Tracer:
         self._executor = executor
         self._traces: Cache[Call, _Runnable | None] = Cache()
         self._graphs = weakref.WeakValueDictionary[Hashable, CompiledGraph]()  # of those traces
+        self._memo: _Memo | None = None
         self._keeps_state = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tracer, (self._executor,)
 
-    def __call__(self, root: HybridBlock, layout: Any, arrays: list[NDArray]) -> Any:
-        """The result of a call with these arrays in that layout of arguments, or `IMPERATIVE`."""
-        if self._keeps_state or (layout is not ONE_ARRAY and not _is_comparable(layout)):
+    def run(self, root: HybridBlock, arguments: Arguments, arrays: Sequence[NDArray]) -> Any:
+        """The block's result, or `IMPERATIVE`."""
+        layout, _, ctx = arguments
+        if layout is not ONE_ARRAY and not _is_comparable(layout):
             return IMPERATIVE
-        ctx, watched = arrays[0]._ctx, captures.get()
-        captured = tuple(id(block) for each in watched for block in each.blocks) if watched else ()
-        modes = mode.training, mode.recording, mode.np_shape
-        call = Call(layout, [*map(type, arrays)], ctx, *modes, captured)
-        types = [(x._buffer.shape, x._buffer.dtype) for x in arrays]
-        found = self._traces.get(
-            call, types, lambda guards: self._build(root, call, arrays, guards)
-        )
+        call = arguments, mode.training, mode.recording, mode.np_shape, captures.get()
+        memo = self._memo
+        if memo is not None and memo.call == call and (found := memo.runnable).state.holds():
+            data, versions = [], []  # comprehensions would add a tenth to a small model's time
+            for position in found.positions:
+                data.append(arrays[position]._buffer)
+            for weight in found.weights:
+                versions.append(weight._as_array(ctx)._buffer.version)
+            if results := memo.predictor.run_frozen(data, versions):
+                return _assembled(results, found, ctx)
+        self._memo = memo = None
+        return IMPERATIVE if self._keeps_state else self._look_up(root, call, [*arrays])
+
+    def _look_up(self, root: HybridBlock, call: tuple[Any, ...], arrays: list[NDArray]) -> Any:
+        (layout, described, ctx), training, recording, np_shape, watched = call
+        captured = tuple([id(block) for each in watched for block in each.blocks])
+        classes, types = [each[0] for each in described], [each[1:] for each in described]
+        key = Call(layout, classes, ctx, training, recording, np_shape, captured)
+        found = self._traces.get(key, types, lambda guards: self._build(root, key, arrays, guards))
         if found is None:
             return IMPERATIVE
-        graph, positions, weights, result, inner = found
-        inputs = [arrays[i] for i in positions] + [x._as_array(ctx) for x in weights]
+        inputs = [arrays[i] for i in found.positions] + [x._as_array(ctx) for x in found.weights]
         if root._op_hook:
-            _report(graph, inputs, ctx, *root._op_hook)
-        outputs = run_graph(graph, inputs, ctx, NDArray)
-        if result.layout is ARRAY and not (inner or result.numpy[0]):
-            return outputs[0]
-        return _assembled(outputs, result, inner)
+            _report(found.graph, inputs, ctx, *root._op_hook)
+        if recording:
+            return _regrouped(run_graph(found.graph, inputs, ctx, NDArray), found)
+        buffers = [x._buffer for x in inputs]
+        predictor = found.graph.predictor(buffers, training, ctx._gpu)
+        results = predictor(buffers)
+        if predictor.is_settled and not (watched or root._op_hook):
+            self._memo = _Memo(call, found, predictor)
+        return _assembled(results, found, ctx)
 
     def _build(
         self, root: HybridBlock, call: Call, arrays: list[NDArray], guards: Guards
@@ -111,7 +143,7 @@ class Tracer:
             CompiledGraph(graph, weights, self._executor, dynamic),
         )
         sources, count = trace.sources_of(compiled.names), compiled.data_count
-        return _Runnable(compiled, sources[:count], sources[count:], trace.result, inner)
+        return _Runnable(compiled, sources[:count], sources[count:], trace.result, inner, state)
 
     def _trace(self, root: HybridBlock, signature: Signature, state: State) -> BlockTrace | None:
         """None if the block has to run imperatively, in which case its state is as it was."""
@@ -193,7 +225,14 @@ def _report(
         callback(name.encode(), op.encode(), NDArray._wrap(values.copy(), ctx))
 
 
-def _assembled(outputs: list[NDArray], result: Result, inner: list[tuple[Block, Result]]) -> Any:
+def _assembled(results: list[Buffer], runnable: _Runnable, ctx: Context) -> Any:
+    result = runnable.result
+    if result.layout is ARRAY and not (runnable.inner or result.numpy[0]):
+        return NDArray._over(results[0], ctx)
+    return _regrouped([NDArray._over(x, ctx) for x in results], runnable)
+
+
+def _regrouped(outputs: list[NDArray], runnable: _Runnable) -> Any:
     """The block's result. Those of the captured blocks go to their captures."""
     remaining = iter(outputs)
 
@@ -201,8 +240,8 @@ def _assembled(outputs: list[NDArray], result: Result, inner: list[tuple[Block, 
         arrays = (x._as(array_class(numpy)) for numpy, x in zip(part.numpy, remaining))
         return regroup(part.layout, arrays)
 
-    value = taken(result)
-    for block, part in inner:
+    value = taken(runnable.result)
+    for block, part in runnable.inner:
         note_result(block, taken(part))
     return value
 
