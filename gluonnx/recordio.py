@@ -15,6 +15,7 @@ from gluonnx.converters.files import PathLike, is_pipe, shown
 from gluonnx.converters.record_writer import RecordWriter
 from gluonnx.converters.records import RecordReader, RecordStream, encode, read_index
 from gluonnx.ir.types import Array
+from gluonnx.pixels import codec
 
 __all__ = [
     "IRHeader",
@@ -225,14 +226,10 @@ def pack_img(header: Sequence[Any], img: Array, quality: int = 95, img_fmt: str 
 
     `quality` is JPEG's, from 0 to 100, or PNG's compression level, from 0 to 9.
     """
-    from gluonnx.image import codec  # which imports this module
-
     return pack(header, codec.encode(np.asarray(img), img_fmt, quality))
 
 
 def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, Array]:
     """The header and the image: blue, green, red if `iscolor` is 1, grey if 0, as stored if -1."""
-    from gluonnx.image import codec
-
     header, body = unpack(s)
     return header, codec.decode(body, iscolor)

@@ -37,6 +37,7 @@ def test_no_internal_layer_is_public():
         "frontend",
         "ir",
         "ops",
+        "pixels",
         "primitives",
         "transforms",
     }

@@ -17,6 +17,7 @@ from gluonnx.image.loading import delivered
 from gluonnx.ir.types import Array
 from gluonnx.ndarray.ndarray import NDArray, array
 from gluonnx.ops.image.color import LUMA, PRINCIPAL_COLOURS, PRINCIPAL_WEIGHTS
+from gluonnx.pixels.color import luma
 
 IMAGENET = {"mean": (123.68, 116.28, 103.53), "std": (58.395, 57.12, 57.375)}
 _TO_YIQ = np.array([LUMA, [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
@@ -146,11 +147,6 @@ class _Recolouring(Augmenter):
         pixels = pixels_of(src)
         dtype = pixels.dtype if pixels.dtype.kind == "f" else np.dtype(np.float32)
         return delivered(self._changed(pixels.astype(dtype)).astype(dtype, copy=False), src)
-
-
-def luma(pixels: Array) -> Array:
-    """How bright each pixel looks, on a last axis of size 1."""
-    return pixels if pixels.shape[2] == 1 else pixels[..., :3] @ np.array(LUMA, np.float32)[:, None]
 
 
 def _towards(pixels: Array, grey: Any, spread: float) -> Array:

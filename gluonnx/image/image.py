@@ -22,7 +22,6 @@ from gluonnx.image.augmenters import (
     SequentialAug,
     color_normalize,
 )
-from gluonnx.image.geometry import _get_interp_method as _get_interp_method
 from gluonnx.image.geometry import (
     center_crop,
     copyMakeBorder,
@@ -37,6 +36,7 @@ from gluonnx.image.geometry import (
 )
 from gluonnx.image.iterators import ImageIter
 from gluonnx.image.loading import imdecode, imread
+from gluonnx.pixels.resizing import _get_interp_method as _get_interp_method
 
 __all__ = [
     "Augmenter",

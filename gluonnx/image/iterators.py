@@ -14,15 +14,15 @@ import numpy as np
 from gluonnx import recordio
 from gluonnx.base import ArgumentError, MXNetError, ShapeError, listed, located
 from gluonnx.converters.files import PathLike, reading, shown
-from gluonnx.image import codec
 from gluonnx.image.augmenters import CreateAugmenter, statistic
 from gluonnx.image.box_augmenters import CreateDetAugmenter
 from gluonnx.image.loading import delivered, imdecode
-from gluonnx.image.opencv import opencv
 from gluonnx.io.base import DataBatch, DataIter, check_last_batch, check_part
 from gluonnx.io.formats import read_image_list
 from gluonnx.ir.types import Array
 from gluonnx.ndarray.ndarray import NDArray
+from gluonnx.pixels import codec
+from gluonnx.pixels.opencv import opencv
 
 _LABEL_TYPES = ("int32", "float32", "int64", "float64")
 

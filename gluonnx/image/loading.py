@@ -9,9 +9,9 @@ import numpy as np
 from gluonnx.base import ArgumentError
 from gluonnx.context import cpu
 from gluonnx.converters.files import PathLike, reading
-from gluonnx.image import codec
 from gluonnx.ir.types import Array
 from gluonnx.ndarray.ndarray import NDArray, array_class
+from gluonnx.pixels import codec
 
 
 def delivered(pixels: Array, like: NDArray | None = None, out: NDArray | None = None) -> Any:

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.random import Generator
 
 from gluonnx.base import ArgumentError
-from gluonnx.image import geometry
-from gluonnx.image.augmenters import luma
-from gluonnx.image.opencv import opencv
 from gluonnx.ir.types import Array
 from gluonnx.ops.attributes import Ints
 from gluonnx.ops.image.color import PRINCIPAL_COLOURS, PRINCIPAL_WEIGHTS
+from gluonnx.pixels import resizing
+from gluonnx.pixels.color import luma
+from gluonnx.pixels.opencv import opencv
 
 _UNLIMITED = 1e10
 _HLS_LIMITS = 180, 255, 255
@@ -57,7 +57,7 @@ class Distortion:
         shape = self.data_shape
         if len(shape) != 3 or shape[0] not in (1, 3, 4) or min(shape) < 1:
             raise ArgumentError(f"data_shape is {shape}, but must be (1, 3 or 4, height, width)")
-        if self.inter_method not in (*range(5), geometry.AUTOMATIC, geometry.RANDOM):
+        if self.inter_method not in (*range(5), resizing.AUTOMATIC, resizing.RANDOM):
             raise ArgumentError(f"inter_method is {self.inter_method}, but must be 0 to 4, 9 or 10")
         crops = self.min_crop_size, self.max_crop_size
         if crops != (-1, -1) and not 0 < crops[0] <= crops[1]:
@@ -73,7 +73,7 @@ class Distortion:
 
     def distorted(self, pixels: Array, rng: Generator) -> Array:
         if self.resize > 0:
-            width, height = geometry.short_side_size(pixels.shape, self.resize)
+            width, height = resizing.short_side_size(pixels.shape, self.resize)
             pixels = self._resized(pixels, width, height, rng)
         if self._warps():
             pixels = self._warped(pixels, rng)
@@ -82,12 +82,12 @@ class Distortion:
         return self._recoloured(self._cropped(pixels, rng), rng)
 
     def _method(self, rng: Generator) -> int:
-        return int(rng.integers(5)) if self.inter_method == geometry.RANDOM else self.inter_method
+        return int(rng.integers(5)) if self.inter_method == resizing.RANDOM else self.inter_method
 
     def _resized(self, pixels: Array, width: int, height: int, rng: Generator) -> Array:
         if pixels.shape[:2] == (height, width):
             return pixels
-        return geometry.resized(pixels, width, height, self._method(rng))
+        return resizing.resized(pixels, width, height, self._method(rng))
 
     @property
     def _fill(self) -> tuple[int, ...]:
@@ -133,7 +133,7 @@ class Distortion:
         new = np.clip(scale * old, self.min_img_size, self.max_img_size)
         matrix = np.column_stack([forward, (new - forward @ old) / 2]).astype(np.float32)
         size = np.maximum(new, 1).astype(int).tolist()
-        method = geometry._get_interp_method(self._method(rng), (*old, *size))
+        method = resizing._get_interp_method(self._method(rng), (*old, *size))
         with opencv(f"warp the image to {size}", "set resize or max_img_size") as cv2:
             warped = cv2.warpAffine(pixels, matrix, size, flags=method, borderValue=self._fill)
         return np.atleast_3d(warped)

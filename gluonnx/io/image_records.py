@@ -18,12 +18,12 @@ from gluonnx.base import ArgumentError, DTypeError, MXNetError, ShapeError, loca
 from gluonnx.converters.files import naming, shown
 from gluonnx.converters.params import read_params, write_params
 from gluonnx.converters.records import RecordReader, read_index
-from gluonnx.image import codec
 from gluonnx.io import formats
 from gluonnx.io.distortion import Distortion
 from gluonnx.io.files import Device, MXDataIter, Samples, parsed, part_of
 from gluonnx.ir.types import FLOAT32, UINT8, Array, DType
 from gluonnx.ops.attributes import Hint
+from gluonnx.pixels import codec
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from gluonnx.base import ArgumentError, MXNetError
-from gluonnx.image.opencv import opencv
 from gluonnx.ir.types import Array
+from gluonnx.pixels.opencv import opencv
 
 UNCHANGED, GREY, COLOUR = -1, 0, 1
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
