@@ -96,14 +96,11 @@ class Buffer:
         snapshot = self._snapshot() if self._snapshot else None
         if snapshot is None:
             snapshot = object.__new__(Buffer)
-            snapshot._take(self)
+            snapshot.shape, snapshot.dtype, snapshot._snapshot = self.shape, self.dtype, None
+            snapshot._host, snapshot._device = self._host, self._device
             snapshot.version, snapshot.exposure = self.version, self.exposure
             self._snapshot = weakref.ref(snapshot)
         return snapshot
-
-    def _take(self, other: Buffer) -> None:
-        self.shape, self.dtype, self._snapshot = other.shape, other.dtype, None
-        self._host, self._device = other._host, other._device
 
     def writing(self, keep: bool = True) -> Write:
         """A `with` block that changes the values in place; all of them, unless `keep`.
@@ -127,7 +124,7 @@ class Buffer:
             with self.writing(keep=False) as values:
                 np.copyto(values, result.host.reshape(self.shape), casting="unsafe")
         else:
-            self._take(result)
+            self._host, self._device = result._host, result._device
             self._snapshot, self.version = result._snapshot, next(_versions)
 
     def expose(self, exposure: Exposure) -> Array:

@@ -8,6 +8,7 @@ then on only its kernels run.
 from __future__ import annotations
 
 import contextvars
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ _MOST_ELEMENTS = 1 << 14
 _MOST_CALLS = 4096
 _CALLS_BEFORE_TRACING = 3
 
-known: dict[Hashable, Kernels] = {}
+known: dict[Hashable, tuple[Operator, dict[str, Any], Kernels]] = {}  # with the parsed attributes
 _counts: dict[Hashable, int] = {}
 
 
@@ -72,7 +73,7 @@ def learn(
 
 
 def _one_step(program: Program) -> Kernels | None:
-    """Most operators are one ufunc of their inputs and then constants, which needs no copy."""
+    """Most operators are one kernel on their inputs and then constants, and need no bookkeeping."""
     if len(program.steps) != 1:
         return None
     (step,), count = program.steps, len(program.inputs)
@@ -84,4 +85,10 @@ def _one_step(program: Program) -> Kernels | None:
         return None
     if isinstance(kernel, np.ufunc) and step.results[0].ndim:  # its result is a new array
         return lambda arrays: [kernel(*arrays, *constants, order="C")]
-    return None
+    bound = functools.partial(kernel, **step.attrs)
+
+    def run(arrays: list[Array]) -> list[Array]:
+        result = bound(*arrays, *constants)
+        return [np.array(result[0] if type(result) in (tuple, list) else result, order="C")]
+
+    return run

@@ -68,8 +68,9 @@ class Dispatcher:
         """`a + b` and the like. Symbols do not broadcast, unless they stand for arrays."""
         if mode.trace is not None:
             return self.apply(broadcasting, (lhs, rhs), {"_hint": elementwise})
-        are_symbols = isinstance(lhs, Symbolic) and isinstance(rhs, Symbolic)
-        return self.apply(elementwise if are_symbols else broadcasting, (lhs, rhs), {})
+        if isinstance(lhs, Concrete) or not all(isinstance(x, Symbolic) for x in (lhs, rhs)):
+            return self.apply(broadcasting, (lhs, rhs), {})
+        return self.apply(elementwise, (lhs, rhs), {})
 
     @property
     def infers_shapes(self) -> bool:

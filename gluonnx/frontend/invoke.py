@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from operator import is_
+from collections.abc import Callable, Sequence
+from operator import attrgetter, is_
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from gluonnx.backends.buffer import Buffer
 from gluonnx.base import ArgumentError, MXNetError, as_list, located
 from gluonnx.context import Context, usable_context
 from gluonnx.execution import eager
-from gluonnx.execution.tape import Operation
+from gluonnx.execution.tape import Operation, Value
 from gluonnx.execution.training import Blend
 from gluonnx.frontend.arguments import arrange_inputs, split_arguments
 from gluonnx.frontend.operand import Concrete, Operand
@@ -28,49 +28,49 @@ ArrayClass = Callable[[], type[Concrete]]
 
 # The arguments that can be part of the key of a known call.
 _PLAIN = {int, float, bool, str, tuple, type, type(None), Context}
+_entry_of, _buffer_of = attrgetter("entry"), attrgetter("_buffer")
 
 
 def run(
-    op_name: str, args: Sequence[object], kwargs: dict[str, Any], cls: ArrayClass, numpy: bool
+    op_name: str, args: Sequence[Any], kwargs: dict[str, Any], cls: ArrayClass, numpy: bool
 ) -> Any:
     """Apply an operator to arrays. The results are of the first one's class, unless `numpy`."""
-    if mode.recording and "_shape_only" not in kwargs:
-        return _run(op_name, args, kwargs, cls, numpy)
     if kwargs and isinstance(kwargs.get("out"), Concrete):
         out, result = kwargs.pop("out"), run(op_name, args, kwargs, cls, numpy)
-        return deliver(op_name, result if isinstance(result, list) else [result], out)
+        return deliver(op_name, as_list(result), out)
     parts: list[object] = [op_name, mode.training, mode.np_shape]
-    data, like = [], None
+    data = []
     for x in args:
         if isinstance(x, Concrete):
-            if (array := x._buffer._host) is None:  # a view, or values on a device
-                array = x._buffer.host
-            data.append(array)
-            parts += array.shape, array.dtype
-            like = x if like is None else like
+            buffer = x._buffer  # its property `host` is slower, and only views and devices need it
+            data.append(buffer.host if buffer._host is None else buffer._host)
+            parts += buffer.shape, buffer.dtype
         elif type(x) in _PLAIN:
             parts += type(x), x
         else:
             return _run(op_name, args, kwargs, cls, numpy)
-    for name, value in kwargs.items():
+    for name, value in kwargs.items() if kwargs else ():
         if type(value) not in _PLAIN and not isinstance(value, np.dtype):
             return _run(op_name, args, kwargs, cls, numpy)
         parts += name, type(value), value
-    key = tuple(parts)
     try:
-        kernels = eager.known.get(key)
+        known = eager.known.get(key := tuple(parts))
     except TypeError:  # a tuple holds a list, say
         return _run(op_name, args, kwargs, cls, numpy)
-    if kernels is None:
+    if known is None:
         return _run(op_name, args, kwargs, cls, numpy, key)
+    op, attrs, kernels = known
+    ctx = args[0]._ctx if data and "ctx" not in kwargs else _context(kwargs.get("ctx"), args)
+    wrap = (args[0] if data and not numpy else cls())._wrap
     try:
+        if mode.recording and "_shape_only" not in kwargs:
+            values, tensors = _recorded(args[: len(data)])
+            return _outputs(eager.quiet().run(op, tensors, attrs), tensors, values, wrap, ctx)
         results = eager.quiet().run(kernels, data)
     except REFUSALS:  # the long way round says why
         return _run(op_name, args, kwargs, cls, numpy)
     if "_shape_only" in kwargs:
         return results[0].shape
-    wrap, ctx = (cls() if numpy or like is None else like)._wrap, kwargs.get("ctx")
-    ctx = like._ctx if ctx is None and like is not None else usable_context(ctx)
     return wrap(results[0], ctx) if len(results) == 1 else [wrap(x, ctx) for x in results]
 
 
@@ -82,43 +82,61 @@ def _run(
     numpy: bool,
     key: tuple[object, ...] = (),
 ) -> object:
-    """Go through the operator's body. With a `key`, a call that keeps coming is learned."""
-    op = find(op_name)
-    out, ctx, shape_only, subgraphs = None, None, False, []
-    if kwargs:
-        out, ctx = kwargs.pop("out", None), kwargs.pop("ctx", None)
-        shape_only = kwargs.pop("_shape_only", False)
-        subgraphs = [*map(Subgraph, kwargs.pop("_subgraphs", ()))]
-        kwargs.pop("name", None)
+    """Parse, and go through the operator's body. With a `key`, a call that recurs is learned."""
+    op, out, ctx = find(op_name), kwargs.pop("out", None), kwargs.pop("ctx", None)
+    shape_only = kwargs.pop("_shape_only", False)
+    subgraphs = [*map(Subgraph, kwargs.pop("_subgraphs", ()))]
+    kwargs.pop("name", None)
     try:
         inputs, attrs = _arguments(op, args, kwargs)
     except MXNetError as error:
         raise located(error, op_name) from None
-    values = [x._value() for x in inputs] if mode.recording and not shape_only else []
-    tensors = [x.tensor() for x in values] or [prim.constant(x._data) for x in inputs]
+    values, tensors = _recorded(inputs) if mode.recording and not shape_only else ([], [])
+    tensors = tensors or [prim.constant(x._buffer.host) for x in inputs]
     try:
         with np.errstate(all="ignore"):
             results = op(tensors, attrs, subgraphs)
     except REFUSALS as error:
         raise refusal(error, op_name, op.input_names(attrs, len(inputs)), tensors) from None
     is_plain = key and out is None and not subgraphs and all(map(is_, inputs, args))
+    is_plain = is_plain and not any(isinstance(x, Concrete) for x in args[len(inputs) :])
     if is_plain and (kernels := eager.learn(key, op, attrs, tensors)):
-        eager.known[key] = kernels
+        eager.known[key] = op, attrs, kernels
     if shape_only:
         return results[0].shape
     results, blends = (
         _keep_state(op, attrs, inputs, results) if op.aux or op.mutates else (results, [])
     )
-    like = inputs[0] if inputs else None
-    ctx = like._ctx if ctx is None and like is not None else usable_context(ctx)
-    wrap = (cls() if numpy or like is None else like)._wrap
+    wrap = (inputs[0] if inputs and not numpy else cls())._wrap
+    outputs = _outputs(results, tensors, values, wrap, _context(ctx, inputs), blends)
+    return outputs if out is None else deliver(op_name, as_list(outputs), out)
+
+
+def _context(given: Context | None, args: Sequence[object]) -> Context:
+    if given is None and args and isinstance(args[0], Concrete):
+        return args[0]._ctx
+    return usable_context(given)
+
+
+def _recorded(inputs: Sequence[Concrete]) -> tuple[list[Value], list[Tensor]]:
+    values = [x._value() for x in inputs]
+    return values, [*map(Value.tensor, values)]
+
+
+def _outputs(
+    results: Sequence[Tensor],
+    tensors: Sequence[Tensor],
+    values: Sequence[Value],
+    wrap: Callable[[Array, Context], Concrete],
+    ctx: Context,
+    blends: Sequence[Blend] = (),
+) -> Concrete | list[Concrete]:
+    """The results as arrays, on the tape if one of the inputs' `values` is."""
     outputs = [wrap(x, ctx) for x in _unshared(results, tensors)]
-    if any(x.entry for x in values):
-        entry = Operation(values, [x._buffer for x in outputs], tensors, results, blends)
+    if any(map(_entry_of, values)):
+        entry = Operation(values, [*map(_buffer_of, outputs)], tensors, results, blends)
         for position, output in enumerate(outputs):
-            output._track(entry, position)
-    if out is not None:
-        return deliver(op_name, outputs, out)
+            output._taped, output._output = entry, position
     return outputs[0] if len(outputs) == 1 else outputs
 
 
@@ -156,17 +174,16 @@ def _keep_state(
     return outputs, []
 
 
-def _unshared(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> Iterator[Array]:
+def _unshared(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Array]:
     """The results in contiguous memory that they share with nothing else."""
-    others = [*map(array_of, inputs)]
-    for data in map(array_of, results):
-        if data.base is None:
-            shared = any(data is other for other in others)
-        else:
-            shared = any(np.may_share_memory(data, other) for other in others)
-        is_own = len(results) == 1 and not shared  # several may overlap each other
-        is_plain = data.flags.c_contiguous and data.flags.writeable
-        yield data if is_own and is_plain else np.array(data, order="C")
+    if len(results) != 1:  # they may overlap each other
+        return [np.array(array_of(x), order="C") for x in results]
+    data = array_of(results[0])
+    is_own = data.flags.c_contiguous and data.flags.writeable
+    for x in inputs:
+        if data is x.array or (data.base is not None and np.may_share_memory(data, array_of(x))):
+            is_own = False
+    return [data if is_own else np.array(data, order="C")]
 
 
 def deliver(op_name: str, results: Sequence[Concrete], out: object) -> object:

@@ -22,11 +22,14 @@ _OPERATOR_METHODS = """
 
 
 def _arithmetic(name: str, swap: bool = False) -> Callable[[Methods, object], Any]:
-    binary = BINARY[name].__call__  # which is faster to call than its object
-    broadcasting, elementwise = BINARY[name][:2]
+    binary = BINARY[name]
+    broadcasting, elementwise = binary[:2]
+    with_scalar = binary.left_scalar if swap else binary.right_scalar
 
     def method(self: Methods, other: object) -> Methods:
-        if isinstance(other, Operand) and not swap:  # the usual case, with one call less
+        if type(other) in (float, int):  # this case and the next need no call of `binary`
+            return self._call.apply(with_scalar, (self,), {"scalar": other})
+        if isinstance(other, Operand) and not swap:
             return self._call.combine(broadcasting, elementwise, self, other)
         return binary(self._call, other, self) if swap else binary(self._call, self, other)
 
