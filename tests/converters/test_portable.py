@@ -32,7 +32,7 @@ CALLS = [
     lambda np, a, m: (a * np.logical_or(m, a > 0.5), np.logical_xor(a, 0), np.logical_and(m, a)),
     lambda np, a, v: (np.triu(a, 1), np.triu(v), np.tri(3, 4) * a, np.rollaxis(a, -1)),
     lambda npx, a, m: (npx.masked_softmax(a, m, temperature=2), npx.masked_log_softmax(a, m)),
-    lambda np, a, i, j: (np.concatenate([a, i]), a @ i.T, i @ i.T, (a > 0).T, a[j[0]]),
+    lambda np, a, i, j: (np.concatenate([a, i]), a.T @ i, i @ i.T, (a > 0).T, a[j[0]]),
 ]
 
 

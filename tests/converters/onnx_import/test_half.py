@@ -7,7 +7,7 @@ import gluonnx as mx
 from tests.converters.onnx_import.cases import build, oracle, save
 from tests.support import assert_close, rand, run_onnx
 
-X = rand(2, 4, 8, dtype=np.float16) * 400
+X = np.float16(rand(2, 4, 8) * 400)
 ARRAYS = {
     "w": rand(8, 24) / 2,
     "b": rand(24),

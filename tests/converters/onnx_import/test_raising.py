@@ -8,6 +8,7 @@ import pytest
 import gluonnx as mx
 from gluonnx.base import DynamicShapeError
 from gluonnx.cli import main
+from gluonnx.converters.onnx_import import reader
 from tests.converters.onnx_import.cases import CASES, build, classifier, oracle, save
 from tests.support import assert_close, rand
 
@@ -149,3 +150,10 @@ def test_a_size_from_the_data_does_not_ask_for_a_shape():
     with pytest.raises(mx.MXNetError, match="depends on the data") as caught:
         mx.onnx.import_model(save(model))
     assert "--shape" not in str(caught.value)
+
+
+def test_the_command_line_parses_the_file_once(monkeypatch):
+    parsed, parse = [], reader._parse
+    monkeypatch.setattr(reader, "_parse", lambda content: parsed.append(1) or parse(content))
+    assert main(["convert", save(classifier()), "-o", "net"]) == 0
+    assert len(parsed) == 1
