@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gluonnx.backends.buffer import Buffer
 from gluonnx.base import MXNetError
 from gluonnx.execution.training import Blend, ForwardPass
@@ -188,4 +190,6 @@ def twice_error() -> MXNetError:
 
 
 def _sum(a: Value, b: Value) -> Value:
-    return recorded(lambda x, y: [x + y], a, b)[0]
+    if a.entry or b.entry:
+        return recorded(lambda x, y: [x + y], a, b)[0]
+    return Value(Buffer(np.asarray(np.add(a.buffer.host, b.buffer.host, order="C"))), is_new=True)

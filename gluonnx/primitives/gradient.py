@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gluonnx.base import UnsupportedError
-from gluonnx.ir.mode import mode, switched
+from gluonnx.ir.mode import mode
 from gluonnx.ir.types import Array
 from gluonnx.primitives.movement import zeros_like
 from gluonnx.primitives.program import Program
@@ -37,28 +37,27 @@ def sparse_gradients(
     With `detach`, the rules see bare arrays, so that the results are not recorded in turn.
     `passed` collects the marks that the gradient goes through.
     """
-    reached = {x.key for x in wrt}
-    steps = []
-    for step in Program((), outputs).steps:
-        if any(x.key in reached for x in step.inputs):
-            reached.update((step, index) for index in range(len(step.results)))
-            steps.append(step)
+    kept = {x.key for x in wrt}
+    reached, steps = set(kept), []
+    for step in _steps_to(outputs):
+        if not reached.isdisjoint([x.key for x in step.inputs]):
+            steps.append((step, keys := [(step, index) for index in range(len(step.results))]))
+            reached.update(keys)
 
     grads: dict[Key, Tensor] = {}
 
     def add(x: Tensor, grad: Tensor) -> None:
-        grad = sum_to(grad, x.shape)
-        grads[x.key] = grads[x.key] + grad if x.key in grads else grad
+        key, grad = x.key, sum_to(grad, x.shape)
+        grads[key] = grads[key] + grad if key in grads else grad
 
     for output, head in zip(outputs, heads, strict=True):
         if output.key in reached:  # constants all have one key
             add(output, head)
-    kept = {x.key for x in wrt}
-    with switched(scope=mode.scope):
-        for step in reversed(steps):
-            keys = [(step, index) for index in range(len(step.results))]
+    scope = mode.scope
+    try:
+        for step, keys in reversed(steps):
             incoming = [grads.get(key) if key in kept else grads.pop(key, None) for key in keys]
-            if all(grad is None for grad in incoming):
+            if incoming.count(None) == len(keys):
                 continue
             if step.primitive is marked and passed is not None:
                 passed += step.attrs["marks"]
@@ -66,7 +65,17 @@ def sparse_gradients(
             for x, grad in zip(step.inputs, _pull_back(step, incoming, detach), strict=True):
                 if grad is not None and x.key in reached:
                     add(x, grad() if callable(grad) else grad)
+    finally:
+        mode.scope = scope
     return [grads.get(x.key) for x in wrt]
+
+
+def _steps_to(outputs: Sequence[Tensor]) -> list[Step]:
+    """Most recorded operators are one step, which needs no sorting."""
+    step = outputs[0].step if len(outputs) == 1 else None
+    if step is None or [x for x in step.inputs if x.step and x.step.inputs]:
+        return Program((), outputs).steps
+    return [step]
 
 
 def _pull_back(step: Step, incoming: list[Tensor | None], detach: bool) -> Sequence[Any]:
