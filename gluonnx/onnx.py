@@ -115,6 +115,7 @@ def export_model(
         opset_version: 17 or 18.
         large_model: put the weights in `PATH.data`, as happens anyway above 2 GiB.
     """
+    from gluonnx.backends.export import save_program
     from gluonnx.converters import onnx_export  # importing onnx takes a while
 
     if dynamic != (dynamic_input_shapes is not None):
@@ -134,7 +135,7 @@ def export_model(
         dtypes = dict(zip(names, map(as_dtype, types)))
         program = onnx_export.inference_program(graph, weights, sized, dtypes, unnamed)
         outputs = [*map(onnx_export.output_name, graph.outputs)]
-        onnx_export.save_program(
+        save_program(
             program,
             onnx_file_path,
             outputs,

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gluonnx.backends.export import save_program
 from gluonnx.base import ArgumentError, MXNetError
 from gluonnx.cli import guess
 from gluonnx.cli.checkpoint import Checkpoint, find_symbol_file, kind_of
@@ -133,7 +134,7 @@ def _to_onnx(args: Namespace, announce: Announce) -> Report:
             report["verification"] = _checked(model, types, names, reference, run, run)
 
         announce("writing")
-        report["files"] = onnx_export.save_program(
+        report["files"] = save_program(
             program, args.target, names, args.opset or 18, verify=None if args.no_verify else check
         )
     report["inputs"] = [described(x.name, *x.type) for x in program.inputs]

@@ -161,6 +161,7 @@ def to_onnx(
     dynamic_axes: Mapping[str, Any],
     opset: int,
 ) -> None:
+    from gluonnx.backends.export import save_program
     from gluonnx.converters import onnx_export  # importing onnx takes a while
 
     arrays: list[NDArray] = []
@@ -191,4 +192,4 @@ def to_onnx(
     weights = {name: x._data for name, x in _values(graph, trace.sources).items()}
     shapes, dtypes = (dict(zip(signature.names, column)) for column in zip(*signature.types))
     program = onnx_export.inference_program(graph, weights, shapes, dtypes)
-    onnx_export.save_program(program, path, names, opset)
+    save_program(program, path, names, opset)

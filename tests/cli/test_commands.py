@@ -12,7 +12,6 @@ import pytest
 
 import gluonnx as mx
 from gluonnx.cli import main
-from gluonnx.converters import onnx_export
 from gluonnx.primitives.tensor import PRIMITIVES
 from tests.support import FIXTURES, ROOT, assert_close, rand, run_onnx
 
@@ -172,7 +171,7 @@ def test_shapes_that_an_onnx_file_does_not_take_are_refused(report, refusal):
 
 
 def test_both_files_of_a_large_model_are_spelled_alike(report, monkeypatch):
-    monkeypatch.setattr(onnx_export, "MOST_INLINE_BYTES", 2000)
+    monkeypatch.setattr("gluonnx.backends.export.MOST_INLINE_BYTES", 2000)
     os.mkdir("big")
     written = report("convert digits -o big/m.onnx --shape 1,1,8,8")["files"]
     assert written == ["big/m.onnx", "big/m.onnx.data"]

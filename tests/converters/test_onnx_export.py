@@ -5,7 +5,6 @@ import onnx
 import pytest
 
 import gluonnx as mx
-from gluonnx.converters import onnx_export
 from tests.support import FIXTURES, ROOT, assert_close, rand, run_onnx
 
 DIGITS = [ROOT / "examples/digits" / name for name in ("digits-symbol.json", "digits-0000.params")]
@@ -44,7 +43,7 @@ def test_a_checkpoint_becomes_a_clean_file(opset):
 
 
 def test_weights_beyond_the_limit_go_to_a_second_file(monkeypatch):
-    monkeypatch.setattr(onnx_export, "MOST_INLINE_BYTES", 2000)
+    monkeypatch.setattr("gluonnx.backends.export.MOST_INLINE_BYTES", 2000)
     os.mkdir("out")
     mx.onnx.export_model(*DIGITS, [(8, 1, 8, 8)], onnx_file_path="out/net.onnx")
     assert sorted(os.listdir("out")) == ["net.onnx", "net.onnx.data"]

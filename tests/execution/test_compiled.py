@@ -14,6 +14,7 @@ from gluonnx import primitives as prim
 from gluonnx.backends import provider, session
 from gluonnx.backends.choice import backend_for
 from gluonnx.backends.executable import compile
+from gluonnx.execution import prediction
 from gluonnx.execution.cache import MOST_ENTRIES
 from gluonnx.ir.types import Type
 from gluonnx.primitives.program import Program
@@ -89,6 +90,44 @@ def test_changing_weights_are_fed_until_they_settle(opened):
     for _ in range(100):
         check(net, rand(2, 30))
     assert opened == [1, 2, 1]
+
+
+def test_an_execution_provider_can_be_chosen_by_name(opened):
+    check(dense(executor="CPUExecutionProvider"), rand(2, 30))
+    assert opened == [1]
+    with pytest.raises(mx.MXNetError, match="'CPUExecutionProvider'"):
+        dense(executor="AbacusExecutionProvider")
+
+
+def test_sessions_hold_no_more_copies_of_the_weights_than_allowed(opened, monkeypatch):
+    monkeypatch.setattr(prediction, "MOST_COPIED_BYTES", 1)
+    gc.collect()
+    net, before = dense(), set(session._sessions)
+    for shape in [(2, 30), (3, 2, 30), (4, 3, 2, 30)] * 2:
+        check(net, rand(*shape))
+        gc.collect()
+        assert [len(x.get_inputs()) for x in set(session._sessions) - before].count(1) == 1
+
+
+def test_a_shape_that_keeps_coming_gets_a_program_of_its_own(opened):
+    net = dense()
+    for rows in (*range(2, 10), *[9] * 100):
+        check(net, rand(rows, 30))
+    assert [9, 30] in [x.get_inputs()[0].shape for x in session._sessions]
+
+
+def test_a_product_with_a_large_transposed_weight(opened):
+    weight, x = mx.nd.array(rand(2100, 2048)), rand(2, 3, 2048)
+    net = mx.gluon.nn.HybridLambda(lambda F, x: F.dot(x, weight.T))
+    net.hybridize()
+    assert_close(net(mx.nd.array(x)), x @ weight.asnumpy().T)
+
+
+def test_a_small_result_does_not_lie_in_its_sessions_memory(opened):
+    net = mx.gluon.nn.HybridLambda(lambda F, x: F.exp(x).sum())
+    net.hybridize()
+    values = net(mx.nd.zeros((1000, 1000)))._data
+    assert values.flags.owndata or values.base.flags.owndata
 
 
 def test_sessions_are_bounded_in_number(opened):

@@ -201,3 +201,27 @@ def test_a_device_that_is_not_there_is_an_error_and_no_fallback(monkeypatch):
     monkeypatch.setattr(cuda, "device_count", lambda: missing.device_id + 1)
     with pytest.raises(mx.MXNetError, match="is not available"):
         (mx.sym.var("x") + 1).eval(missing, x=mx.nd.ones(1))
+
+
+def test_module_sends_its_weights_once_and_then_only_batches(gpu, copies):
+    data = mx.sym.var("data")
+    module = mx.mod.Module(mx.sym.FullyConnected(data, num_hidden=5), label_names=None, context=gpu)
+    module.bind([("data", X.shape)], for_training=False)
+    module.init_params(mx.init.One())
+    for _ in range(3):
+        module.forward(mx.io.DataBatch([mx.nd.array(X)]))
+    assert copies == ([X.shape] * 3, [])
+    assert_close(module.get_outputs()[0], np.tile(X.sum((1, 2, 3))[:, None], 5))
+
+
+def test_gradients_pass_from_block_to_block_on_the_device(gpu, copies):
+    first, second = (nn.HybridLambda(lambda F, x: F.tanh(x).sum(0)) for _ in range(2))
+    first.hybridize()
+    second.hybridize()
+    x = mx.nd.array(X, gpu)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = second(first(x))
+    y.backward()
+    assert copies == ([X.shape, y.shape], [])
+    assert_close(x.grad, np.cosh(np.tanh(X).sum(0)) ** -2 * np.cosh(X) ** -2, 1e-4)
