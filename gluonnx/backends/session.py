@@ -6,7 +6,7 @@ import ctypes
 import math
 import os
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from onnx import ModelProto
@@ -20,15 +20,13 @@ from gluonnx.converters.onnx_writer import mark_external, write_model
 from gluonnx.ir.types import FLOAT64, Array
 from gluonnx.primitives.program import Program
 from gluonnx.transforms.legalize import all_steps
+from gluonnx.transforms.safeguards.table import name_of
 
 CPU_PROVIDER = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # errors are raised, so they need no log line
 _WORTH_MEMORY, _WORTH_FREEING = 4e9, 1e6  # multiply-adds
 _WORK_PER_COPIED_BYTE, _MOST_COPIED_BYTES = 64, 1 << 22
 _WITHOUT_COPY = "session.use_external_initializer_file_buffers_directly"
-# These change results: of a zero `Pad` before max pooling, and of float64 constants.
-_WRONG_OPTIMIZERS = "Pad_Fusion;NoopElimination;FuseReluClip"
-_WRONG_FOR_FLOAT64 = ";MatMulScaleFusion;QuickGeluFusion"
 _sessions: weakref.WeakSet[InferenceSession] = weakref.WeakSet()
 
 
@@ -43,8 +41,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_keep_inherited_sessions)
 
 
-def session_options(work: float = math.inf, float64: bool = True) -> SessionOptions:
-    """The settings for a program of that many multiply-adds."""
+def _wrong_optimizers(program: Program | None) -> Iterator[str]:
+    """Those that would change the results of a program, or of any, or keep it from loading."""
+    yield from ("Pad_Fusion", "NoopElimination", "FuseReluClip")
+    if not program or any(x.dtype == FLOAT64 for step in all_steps(program) for x in step.results):
+        yield from ("MatMulScaleFusion", "QuickGeluFusion")
+    casts = [x.step for x in program.outputs if name_of(x.step) == "Cast"] if program else []
+    if any(step and name_of(step.inputs[0].step) == "Transpose" for step in casts):
+        yield "MatmulTransposeFusion"  # in 1.26 it drops that output
+
+
+def session_options(program: Program | None = None, work: float = math.inf) -> SessionOptions:
+    """The settings for a program of that many multiply-adds, or for any file."""
     options = SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = thread_count(work)
@@ -53,7 +61,7 @@ def session_options(work: float = math.inf, float64: bool = True) -> SessionOpti
         options.enable_mem_pattern = options.enable_mem_reuse = False
     # Idle workers otherwise spin for some 40 ms, on cores that numpy or the next session wants.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    disabled = _WRONG_OPTIMIZERS + (_WRONG_FOR_FLOAT64 if float64 else "")
+    disabled = ";".join(_wrong_optimizers(program))
     options.add_session_config_entry("optimization.disable_specified_optimizers", disabled)
     return options
 
@@ -62,11 +70,10 @@ def open_session(
     model: str | bytes, options: SessionOptions, providers: list[tuple[str, dict[str, int]]]
 ) -> InferenceSession:
     try:
-        session = InferenceSession(model, options, providers)
+        session = InferenceSession(model, options, providers, enable_fallback=False)
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise MXNetError(f"onnxruntime cannot load the graph: {error}") from None
     _sessions.add(session)
-    session.disable_fallback()
     return session
 
 
@@ -96,8 +103,7 @@ class Session:
         self, program: Program, open: Callable[[bytes, SessionOptions], InferenceSession]
     ) -> None:
         (model, weights), work = write_model(program), work_of(program)
-        float64 = any(x.dtype == FLOAT64 for step in all_steps(program) for x in step.results)
-        options = session_options(work, float64)
+        options = session_options(program, work)
         self._lent = _lend(weights, model, options)
         self._session = open(model.SerializeToString(), options)
         self._core = self._session._sess  # skips checks that take as long as a small run

@@ -123,6 +123,16 @@ def test_a_product_with_a_large_transposed_weight(opened):
     assert_close(net(mx.nd.array(x)), x @ weight.asnumpy().T)
 
 
+def test_a_product_with_a_cast_transpose_trains(opened):
+    net, x = mx.gluon.nn.HybridLambda(lambda F, a, b: F.dot(a, b.T.astype("f"))), mx.nd.ones((2, 3))
+    net.hybridize()
+    x.attach_grad()
+    with mx.autograd.record():
+        y = net(x, mx.nd.ones((4, 3), dtype="int32"))
+    y.backward()
+    assert_close(x.grad, np.full((2, 3), 4))
+
+
 def test_a_small_result_does_not_lie_in_its_sessions_memory(opened):
     net = mx.gluon.nn.HybridLambda(lambda F, x: F.exp(x).sum())
     net.hybridize()
