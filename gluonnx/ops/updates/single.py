@@ -5,6 +5,9 @@ Those that start with `mp_` work on `weight32`, a float32 copy of a weight of lo
 
 from __future__ import annotations
 
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from gluonnx import primitives as prim
@@ -13,7 +16,7 @@ from gluonnx.ir.types import FLOAT32
 from gluonnx.ops.attributes import Hint
 from gluonnx.ops.registry import operator
 from gluonnx.ops.updates import rules
-from gluonnx.ops.updates.rules import Moments, Rates, Updated
+from gluonnx.ops.updates.rules import Moments, Rates, Rule, Updated
 from gluonnx.ops.updates.running import (
     guarded_adamw,
     run,
@@ -30,6 +33,27 @@ def _update(name: str, *aliases: str, states: str = "", **options: Any) -> Any:
     return operator(name, *aliases, mutates=tuple(states.split()), **defaults | options)
 
 
+def _on_master(name: str, states: str = "", **options: bool) -> Callable[[Rule], Rule]:
+    """Register an update's twin, which takes `weight32` after the states and works on that."""
+    position = 2 + len(states.split())
+
+    def register(body: Rule) -> Rule:
+        @functools.wraps(body)
+        def twin(*inputs: Tensor, **attrs: object) -> Updated:
+            own, rest = inputs[: position + 1], inputs[position + 1 :]
+            return run_on_master(lambda *widened: body(*widened, *rest, **attrs), *own)
+
+        parameters = [*inspect.signature(body).parameters.values()]
+        parameters.insert(position, parameters[0].replace(name="weight32"))
+        vars(twin)["__signature__"] = inspect.Signature(parameters)
+        twin.__doc__ = f"`{body.__name__}` on the float32 copy `weight32`."
+        _update(name, states=f"{states} weight32", **options)(twin)
+        return body
+
+    return register
+
+
+@_on_master("mp_sgd_update")
 @_update("sgd_update", "_sparse_sgd_update")
 def sgd_update(
     weight: Tensor,
@@ -46,23 +70,7 @@ def sgd_update(
     return run(rules.sgd, weight, grad, rates=rates)
 
 
-@_update("mp_sgd_update", states="weight32")
-def mp_sgd_update(
-    weight: Tensor,
-    grad: Tensor,
-    weight32: Tensor,
-    *,
-    lr: float,
-    wd: float = 0.0,
-    rescale_grad: float = 1.0,
-    clip_gradient: float = -1.0,
-    lazy_update: Hint[bool] = True,
-) -> Updated:
-    """`sgd_update` on the float32 copy `weight32`."""
-    rates = Rates(lr, wd, rescale_grad, clip_gradient)
-    return run_on_master(rules.sgd, weight, grad, weight32, rates=rates)
-
-
+@_on_master("mp_sgd_mom_update", states="mom")
 @_update("sgd_mom_update", "_sparse_sgd_mom_update", states="mom")
 def sgd_mom_update(
     weight: Tensor,
@@ -81,25 +89,7 @@ def sgd_mom_update(
     return run(rules.sgd, weight, grad, mom, rates=rates, momentum=momentum)
 
 
-@_update("mp_sgd_mom_update", states="mom weight32")
-def mp_sgd_mom_update(
-    weight: Tensor,
-    grad: Tensor,
-    mom: Tensor,
-    weight32: Tensor,
-    *,
-    lr: float,
-    momentum: float = 0.0,
-    wd: float = 0.0,
-    rescale_grad: float = 1.0,
-    clip_gradient: float = -1.0,
-    lazy_update: Hint[bool] = True,
-) -> Updated:
-    """`sgd_mom_update` on the float32 copy `weight32`."""
-    rates = Rates(lr, wd, rescale_grad, clip_gradient)
-    return run_on_master(rules.sgd, weight, grad, mom, weight32, rates=rates, momentum=momentum)
-
-
+@_on_master("mp_nag_mom_update", states="mom")
 @_update("nag_mom_update", states="mom")
 def nag_mom_update(
     weight: Tensor,
@@ -115,26 +105,6 @@ def nag_mom_update(
     """A step of gradient descent with Nesterov's momentum."""
     rates = Rates(lr, wd, rescale_grad, clip_gradient)
     return run(rules.nesterov, weight, grad, mom, rates=rates, momentum=momentum)
-
-
-@_update("mp_nag_mom_update", states="mom weight32")
-def mp_nag_mom_update(
-    weight: Tensor,
-    grad: Tensor,
-    mom: Tensor,
-    weight32: Tensor,
-    *,
-    lr: float,
-    momentum: float = 0.0,
-    wd: float = 0.0,
-    rescale_grad: float = 1.0,
-    clip_gradient: float = -1.0,
-) -> Updated:
-    """`nag_mom_update` on the float32 copy `weight32`."""
-    rates = Rates(lr, wd, rescale_grad, clip_gradient)
-    return run_on_master(
-        rules.nesterov, weight, grad, mom, weight32, rates=rates, momentum=momentum
-    )
 
 
 @_update("signsgd_update")
@@ -192,6 +162,7 @@ def adam_update(
     return run(rules.adam, weight, grad, mean, var, rates=rates, moments=moments)
 
 
+@_on_master("_mp_adamw_update", states="mean var", same_shape=False)
 @_update("_adamw_update", states="mean var", same_shape=False)
 def adamw_update(
     weight: Tensor,
@@ -212,31 +183,6 @@ def adamw_update(
     rates = Rates(lr, wd, rescale_grad, clip_gradient)
     moments = Moments(beta1, beta2, epsilon)
     return run(guarded_adamw, weight, grad, mean, var, rates=rates, moments=moments, eta=eta)
-
-
-@_update("_mp_adamw_update", states="mean var weight32", same_shape=False)
-def mp_adamw_update(
-    weight: Tensor,
-    grad: Tensor,
-    mean: Tensor,
-    var: Tensor,
-    weight32: Tensor,
-    rescale_grad: Tensor,
-    *,
-    lr: float,
-    beta1: float = 0.9,
-    beta2: float = 0.999,
-    epsilon: float = 1e-8,
-    wd: float = 0.0,
-    eta: float,
-    clip_gradient: float = -1.0,
-) -> Updated:
-    """`adamw_update` on the float32 copy `weight32`."""
-    rates = Rates(lr, wd, rescale_grad, clip_gradient)
-    moments = Moments(beta1, beta2, epsilon)
-    return run_on_master(
-        guarded_adamw, weight, grad, mean, var, weight32, rates=rates, moments=moments, eta=eta
-    )
 
 
 @_update("ftml_update", states="d v z")
