@@ -126,6 +126,9 @@ class Builder:
         self._hold(x, entry)
         return x
 
+    def is_read(self, x: Tensor) -> bool:
+        return self._readers[x.key] > 0
+
     def sole_source(self, x: Tensor, primitive: str) -> Step | None:
         """The step of that primitive which gives `x`, if nothing else reads `x`."""
         return source(x, primitive) if self._readers[x.key] == 1 else None

@@ -15,6 +15,7 @@ from gluonnx.converters.raising import (  # noqa: F401 (they register their rule
     indexing,
     linear,
     movement,
+    recurrent,
     reduction,
 )
 from gluonnx.converters.raising.builder import Builder, held_dtype

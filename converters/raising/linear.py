@@ -42,12 +42,20 @@ def _matmul(builder: Builder, out: Tensor, a: Tensor, b: Tensor) -> Entry | Tens
 
 @raises("Gemm")
 def _gemm(
-    builder: Builder, out: Tensor, a: Tensor, b: Tensor, *bias: Tensor, transA: int, transB: int
+    builder: Builder,
+    out: Tensor,
+    a: Tensor,
+    b: Tensor,
+    *bias: Tensor,
+    transA: int = 0,
+    transB: int = 0,
 ) -> Entry | Tensor:
     rows, columns = prim.swap_axes(a, 0, 1) if transA else a, out.shape[1]
     if not isinstance(columns, int) or a.dtype.kind != "f":
         return sum(bias, prim.matmul(rows, prim.swap_axes(b, 0, 1) if transB else b))
     weight = b if transB else named_after(prim.swap_axes(b, 0, 1), b)
+    if any(x.shape != (columns,) for x in bias):
+        return sum(bias, prim.gemm(rows, weight, transB=1))
     return builder.op("FullyConnected", rows, weight, *bias, num_hidden=columns, no_bias=not bias)
 
 

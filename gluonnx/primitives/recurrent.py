@@ -31,7 +31,7 @@ _DEFAULT_ACTIVATIONS = {
     "GRU": ("Sigmoid", "Tanh"),
     "RNN": ("Tanh",),
 }
-_ONNX_INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
+ONNX_INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 _PER_DIRECTION = ("W", "R", "B", "initial_h", "initial_c", "P", "projection")
 
 Operands = Mapping[str, Tensor]
@@ -39,13 +39,14 @@ Operands = Mapping[str, Tensor]
 
 @dataclass(frozen=True)
 class Layer:
-    """The attributes of ONNX's operator `kind`, and two that it lacks.
+    """The attributes of ONNX's operator `kind`, and some that it lacks.
 
     Attributes:
         activations: those of the forward direction and then of the reverse one; empty for the
             defaults.
         cell_range: the bounds of an LSTM's cell state.
         clip_nan: whether a cell state that is NaN becomes the lower bound.
+        in_any_dtype: whether float64 too makes one fused step, which numpy then runs.
     """
 
     kind: Literal["LSTM", "GRU", "RNN"]
@@ -56,6 +57,7 @@ class Layer:
     linear_before_reset: bool = False
     cell_range: tuple[float, float] | None = None
     clip_nan: bool = False
+    in_any_dtype: bool = False
 
     @property
     def reversals(self) -> tuple[bool, ...]:
@@ -67,10 +69,14 @@ class Layer:
     def states(self) -> tuple[str, ...]:
         return ("initial_h", "initial_c") if self.kind == "LSTM" else ("initial_h",)
 
+    @property
+    def usual_activations(self) -> tuple[str, ...]:
+        return _DEFAULT_ACTIVATIONS[self.kind] * len(self.reversals)
+
     def activate(self, which: int, x: Tensor, clip: bool = True) -> Tensor:
         if clip and self.clip is not None:
             x = prim.clip(x, -self.clip, self.clip)
-        return ACTIVATIONS[(self.activations or _DEFAULT_ACTIVATIONS[self.kind])[which]](x)
+        return ACTIVATIONS[self.activations[which]](x)
 
 
 def _recurrence(hidden: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
@@ -119,10 +125,10 @@ def _lstm_step(layer: Layer, x: Tensor, state: Sequence[Tensor], weights: Operan
     return [_recurrence(hidden, weights["projection"]) if "projection" in weights else hidden, cell]
 
 
-_STEPS = {"LSTM": _lstm_step, "GRU": _gru_step, "RNN": _rnn_step}
+STEPS = {"LSTM": _lstm_step, "GRU": _gru_step, "RNN": _rnn_step}
 
 
-def _projected(layer: Layer, operands: Operands) -> tuple[Tensor, dict[str, Tensor]]:
+def projected(layer: Layer, operands: Operands) -> tuple[Tensor, dict[str, Tensor]]:
     """The inputs' share of the gates for all steps, and the weights that each step needs."""
     weights = {name: operands[name] for name in ("R", "P", "projection") if name in operands}
     (steps, batch, width), rows = operands["X"].shape, operands["W"].shape[0]
@@ -139,14 +145,14 @@ def _projected(layer: Layer, operands: Operands) -> tuple[Tensor, dict[str, Tens
 
 
 def _one_direction(layer: Layer, operands: Operands, reverse: bool, keep: bool) -> list[Tensor]:
-    gates, weights = _projected(layer, operands)
+    gates, weights = projected(layer, operands)
     scanned = [gates]
     if "sequence_lens" in operands:
         lengths = prim.unsqueeze(prim.cast(operands["sequence_lens"], INT64), 1)
         scanned.append(prim.unsqueeze(prim.arange(gates.shape[0]), 1, 2) < lengths)
 
     def iteration(state: list[Tensor], rows: list[Tensor], given: list[Tensor]) -> list[Tensor]:
-        new = _STEPS[layer.kind](layer, rows[0], state, dict(zip(weights, given)))
+        new = STEPS[layer.kind](layer, rows[0], state, dict(zip(weights, given)))
         if len(rows) == 1:
             return [*new, new[0]]
         kept = [prim.where(rows[1], after, before) for after, before in zip(new, state)]
@@ -163,16 +169,24 @@ def _one_direction(layer: Layer, operands: Operands, reverse: bool, keep: bool) 
     return [output, *last]
 
 
+def directions(layer: Layer, operands: Operands) -> list[tuple[Layer, Operands]]:
+    """For each direction, the layer with its activations, and the operands without that axis."""
+    count, names = len(layer.reversals), layer.activations or layer.usual_activations
+    parts = {k: prim.split(operands[k], [1] * count, 0) for k in _PER_DIRECTION if k in operands}
+    share = len(names) // count
+    return [
+        (
+            replace(layer, activations=names[index * share :][:share]),
+            {**operands, **{name: prim.squeeze(each[index], 0) for name, each in parts.items()}},
+        )
+        for index in range(count)
+    ]
+
+
 def composed(layer: Layer, operands: Operands, keep: bool) -> list[Tensor]:
     """The layer step by step. With `keep`, its loop stores what the gradient needs."""
-    count = len(layer.reversals)
-    parts = {k: prim.split(operands[k], [1] * count, 0) for k in _PER_DIRECTION if k in operands}
-    share = len(layer.activations) // count
-    results = []
-    for index, reverse in enumerate(layer.reversals):
-        own = {name: prim.squeeze(each[index], 0) for name, each in parts.items()}
-        side = replace(layer, activations=layer.activations[index * share :][:share])
-        results.append(_one_direction(side, {**operands, **own}, reverse, keep))
+    sides = zip(directions(layer, operands), layer.reversals)
+    results = [_one_direction(*side, reverse, keep) for side, reverse in sides]
     outputs, *states = zip(*results)
     return [prim.stack(outputs, 1), *map(prim.stack, states)]
 
@@ -206,7 +220,7 @@ def _write(writer: Writer, *inputs: Tensor, layer: Layer, names: Sequence[str]) 
     return writer.nodes(
         1 + len(layer.states),
         layer.kind,
-        *map(operands.get, _ONNX_INPUTS),
+        *map(operands.get, ONNX_INPUTS),
         hidden_size=operands["R"].shape[2],
         direction=layer.direction,
         activations=layer.activations or None,
@@ -236,12 +250,16 @@ def recurrent(layer: Layer, **given: Tensor | None) -> list[Tensor]:
         raise UnsupportedError(
             f"the activation {unknown[0]} is not one of {', '.join(ACTIVATIONS)}"
         )
-    operands = {k: x for k in (*_ONNX_INPUTS, "projection") if (x := given.get(k)) is not None}
+    operands = {k: x for k in (*ONNX_INPUTS, "projection") if (x := given.get(k)) is not None}
     data, (count, rows, size) = operands["X"], operands["R"].shape
     for name, width in zip(layer.states, (size, rows // GATES[layer.kind])):
         if name not in operands:
             operands[name] = prim.full((count, data.shape[1], width), 0, data.dtype)
-    beyond_onnx = layer.cell_range or "projection" in operands or data.dtype not in SINGLE
+    beyond_onnx = (
+        layer.cell_range
+        or "projection" in operands
+        or not (layer.in_any_dtype or data.dtype in SINGLE)
+    )
     if beyond_onnx or mode.training or 0 in data.shape:
         return composed(layer, operands, keep=mode.training)
     if "sequence_lens" in operands:

@@ -1,7 +1,9 @@
 """NaN goes through a fused recurrent layer as it does through its steps."""
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper, numpy_helper
 
 import gluonnx as mx
 from tests.support import rand
@@ -96,3 +98,22 @@ def test_nan_in_an_imported_layer(kind):
     want = net(mx.nd.array(x)).asnumpy()
     for again in (mx.gluon.SymbolBlock.from_onnx(path), mx.onnx.import_to_gluon(path, mx.cpu())):
         np.testing.assert_allclose(results("hybridized", again, x)[0], want, atol=1e-6)
+
+
+@pytest.mark.parametrize("route", ROUTES[:3])
+@pytest.mark.parametrize(("kind", "gates"), [("LSTM", 4), ("GRU", 3)])
+def test_nan_in_a_layer_of_another_exporter(kind, gates, route):
+    x = rand(3, BATCH, WIDTH)
+    x[1, 0, 0] = np.nan
+    weights = {"w": rand(1, gates * UNITS, WIDTH), "r": rand(1, gates * UNITS, UNITS)}
+    graph = helper.make_graph(
+        [helper.make_node(kind, ["data", "w", "r"], ["y"], hidden_size=UNITS)],
+        "net",
+        [helper.make_tensor_value_info("data", 1, x.shape)],
+        [helper.make_tensor_value_info("y", 1, (3, 1, BATCH, UNITS))],
+        [numpy_helper.from_array(each, name) for name, each in weights.items()],
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), "in.onnx")
+    (got,) = results(route, mx.gluon.SymbolBlock.from_onnx("in.onnx"), x)
+    assert np.isnan(got[1:, :, 0]).all()
+    assert np.isnan(got).sum() == 2 * UNITS

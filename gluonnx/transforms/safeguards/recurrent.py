@@ -16,7 +16,7 @@ from gluonnx.ir import dims
 from gluonnx.ir.types import FLOAT32, INT64
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.recurrent import FUSED, GATES, Layer, Operands
-from gluonnx.primitives.tensor import Primitive
+from gluonnx.primitives.tensor import SINGLE, Primitive
 from gluonnx.primitives.twins import plain
 from gluonnx.transforms.safeguards.table import safeguard
 
@@ -52,6 +52,9 @@ def _from_units(layer: Layer, operands: Operands) -> tuple[list[Tensor], list[Te
             hidden.append(_total(by_gate, 1))
             others = prim.constant([i for i in range(gates) if i != _OUTPUT_GATE], INT64)
             cell.append(_total(prim.gather(by_gate, others, axis=1), 1))
+    if "P" in operands and _may_be_nan(operands["P"]):
+        hidden.append(_total(prim.reshape(operands["P"], (count, 3, size)), 1))
+        cell.append(hidden[-1])
     states = [_total(x, 2) for x in [operands["initial_h"]] if _may_be_nan(x)]
     if "initial_c" in operands and _may_be_nan(operands["initial_c"]):
         states.append(prim.absolute(operands["initial_c"]))
@@ -68,7 +71,7 @@ def _so_far(layer: Layer, x: Tensor) -> Tensor:
     return prim.stack(runs, 1)
 
 
-@safeguard(*FUSED.values(), when=lambda step, flow: step.inputs[0].dtype.itemsize <= 4)
+@safeguard(*FUSED.values(), when=lambda step, flow: step.inputs[0].dtype in SINGLE)
 def _with_nan(
     fused: Primitive, *inputs: Tensor, layer: Layer, names: Sequence[str]
 ) -> list[Tensor]:
