@@ -61,6 +61,8 @@ def channel_sum(x: Tensor) -> Tensor:
 def conv_type(x: Tensor, weight: Tensor, *bias: Tensor, group: int, **attrs: Any) -> Type:
     if x.ndim != weight.ndim or not same_size(x.shape[1], weight.shape[1] * group):
         raise ShapeError(f"a weight {weight.shape} in {group} groups does not fit data {x.shape}")
+    if x.shape[1] == 0:  # some releases of onnxruntime never finish
+        raise ShapeError(f"data {x.shape} has no channels to convolve")
     return Type((x.shape[0], weight.shape[0], *Window(**attrs).counts(x.shape[2:])), x.dtype)
 
 

@@ -116,3 +116,22 @@ def test_the_inner_layers_of_a_network_may_use_winograds_method(state, monkeypat
     want, got = both_ways(network(layer(), nn.BatchNorm(), nn.Activation("relu"), *head()), state)
     assert asked
     assert_close(got, want, 1e-4)
+
+
+def test_an_infinite_gradient_reaches_only_the_largest_of_a_window():
+    net, x = network(nn.MaxPool2D(), lambda F, x: F.sqrt(x)), mx.nd.array([[[[-1, 0], [-1, -1]]]])
+    net.hybridize()
+    x.attach_grad()
+    with mx.autograd.record():
+        y = net(x)
+    y.backward()
+    np.testing.assert_array_equal(x.grad.asnumpy().ravel(), [0, np.inf, 0, 0])
+
+
+def test_a_convolution_without_channels_is_refused():
+    with mx.np_shape(True):
+        conv = mx.sym.Convolution(
+            mx.sym.var("x"), mx.sym.var("w"), kernel=(3, 2), num_filter=2, no_bias=True
+        )
+        with pytest.raises(mx.MXNetError, match="no channels"):
+            conv.eval(x=mx.nd.zeros((2, 0, 6, 5)), w=mx.nd.zeros((2, 0, 3, 2)))

@@ -48,3 +48,20 @@ def test_remainders_by_minus_one_and_zero(dtype, route):
 def test_a_quotient_by_zero_is_refused(route):
     with pytest.raises(mx.MXNetError, match="by zero"):
         result(route, lambda F, a, b: F.broadcast_div(a, b), np.int32([1]), np.int32([0]))
+
+
+@each_route
+@pytest.mark.parametrize(
+    ("function", "reference"),
+    [
+        (lambda F, x: F.maximum(x, 7), lambda x: np.maximum(x, 7)),
+        (lambda F, x: F.minimum(x, 5), lambda x: np.minimum(x, 5)),
+        (lambda F, x: F.clip(x, 0, 10), lambda x: x.clip(0, 10)),
+        (lambda F, x: F.sign(x), np.sign),
+        (lambda F, x: F.max(x, axis=1), lambda x: x.max(1)),
+        (lambda F, x: F.min(x, axis=1), lambda x: x.min(1)),
+    ],
+)
+def test_comparisons_beyond_31_bits(function, reference, route):
+    x = np.tile(np.int64([2**31 + 5, 3, 7, 2**32 - 1]), (2, 4))
+    np.testing.assert_array_equal(result(route, function, x), reference(x))

@@ -205,3 +205,10 @@ def test_short_sums_and_attention_export_as_they_are():
     assert operators(path) == ["Transpose", "MatMul", "Softmax", "MatMul"]
     path, _ = exported(pooled(global_pool=True), rand(2, 5, 14, 14), dynamic=(0,))
     assert operators(path) == ["GlobalAveragePool"]
+
+
+@pytest.mark.parametrize("route", ["imperative", "hybridized"])
+def test_layer_norm_of_data_far_from_zero(route):
+    x = rand(2, 3, 768) + 1000
+    got = result(route, STATISTICS["layer norm"][0], x)
+    assert_right(got, standardized(x.astype("float64"), 2), atol=3e-4)

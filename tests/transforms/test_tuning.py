@@ -155,7 +155,12 @@ def test_the_weight_gradient_of_a_layer_that_is_read_channels_last(window, group
 def test_the_first_largest_gets_the_gradient(kernel):
     x = np.round(rand(2, 3, 6, 4) * 2)
     x[0, 0], x[0, 1, 0, 0], x[0, 2] = -np.inf, np.nan, np.nan
-    plain = traced(lambda x: prim.tanh(max_pool(x, Window.of(kernel, kernel))) + 2, [x])
+
+    def function(x):
+        column = prim.reshape(max_pool(x, Window.of(kernel, kernel)), (-1, 1))
+        return prim.tanh(prim.gemm(column, prim.constant([[0.5]], x.dtype))) + 2
+
+    plain = traced(function, [x])
     tuned = differentiated(tuning.for_training(plain))
     assert "MaxPoolIndices" not in names(tuned)
     assert_close(run(tuned, [x])[1], differentiated(plain).run([x])[1])

@@ -109,6 +109,6 @@ _KEEP_LAYOUT = ("Conv", "ConvTranspose", "Flattened", "ONNX's Resize", *_PRODUCT
 
 
 @safeguard("ONNX's Resize", when=_resizes_a_transpose)
-def _in_its_layout(resize: Primitive, x: Tensor, *others: Tensor) -> list[Tensor]:
+def _in_its_layout(resize: Primitive, x: Tensor, *others: Tensor, **attrs: Any) -> list[Tensor]:
     """A `Transpose` is moved behind a `Resize`, whose cubic mode then gets axes that it refuses."""
-    return resize.several(_flattened(x), *others)
+    return resize.several(_flattened(x), *others, **attrs)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from gluonnx import primitives as prim
 from gluonnx.ir.dims import bounds, is_static
+from gluonnx.ir.types import INT64
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.reduction import Axes
-from gluonnx.primitives.tensor import Primitive, Step
+from gluonnx.primitives.tensor import PRIMITIVES, Primitive, Step
 from gluonnx.primitives.twins import plain
 from gluonnx.transforms.safeguards.table import (
     Dataflow,
@@ -15,6 +16,20 @@ from gluonnx.transforms.safeguards.table import (
     safeguard,
     source,
 )
+
+_TO_POSITIONS = (
+    "Add",
+    "Clip",
+    "Expand",
+    "Max",
+    "Min",
+    "Mul",
+    "Reshape",
+    "Sub",
+    "Transpose",
+    "Where",
+)
+_AT_POSITIONS = {"Gather", "GatherElements", "ScatterElements"}
 
 
 def _may_trap(step: Step, flow: Dataflow) -> bool:
@@ -77,4 +92,37 @@ def _product(reduce: Primitive, x: Tensor, *, axes: Axes, keepdims: bool) -> Ten
                 prim.pad(x, {axis: (0, 2 * half - size)}, 1), [half] * 2, axis
             )
             x = first * second
+    return x if keepdims else prim.squeeze(x, *axes)
+
+
+def _compares_int64(step: Step, flow: Dataflow) -> bool:
+    """Some releases compare the lower halves as if they had signs. Positions have no upper half."""
+    if step.inputs[0].dtype != INT64:
+        return False
+    return not all(
+        name_of(each) in _AT_POSITIONS and each is not None and each.inputs[0].dtype != INT64
+        for each in flow.readers(step, _TO_POSITIONS)
+    )
+
+
+@safeguard(PRIMITIVES["Max"], PRIMITIVES["Min"], when=_compares_int64)
+def _chosen(extreme: Primitive, a: Tensor, b: Tensor) -> Tensor:
+    return prim.where(a > b if extreme.name == "Max" else a < b, a, b)
+
+
+@safeguard(PRIMITIVES["Clip"], when=_compares_int64)
+def _clipped(clip: Primitive, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    return prim.minimum(prim.maximum(x, low), high)
+
+
+@safeguard(prim.sign, when=_compares_int64)
+def _sign(sign: Primitive, x: Tensor) -> Tensor:
+    return prim.cast(x > 0, INT64) - prim.cast(x < 0, INT64)
+
+
+@safeguard(prim.reduce_max.primitive, prim.reduce_min.primitive, when=_compares_int64)
+def _at_its_position(reduce: Primitive, x: Tensor, *, axes: Axes, keepdims: bool) -> Tensor:
+    find = prim.arg_max if reduce.name == "ReduceMax" else prim.arg_min
+    for axis in axes:
+        x = prim.gather_elements(x, find(x, axis=axis, keepdims=True), axis=axis)
     return x if keepdims else prim.squeeze(x, *axes)

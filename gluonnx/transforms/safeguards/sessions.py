@@ -12,17 +12,19 @@ import numpy as np
 
 from gluonnx import primitives as prim
 from gluonnx.ir.dims import bounds, depends_on_data, product
-from gluonnx.ir.types import FLOAT32
+from gluonnx.ir.types import FLOAT16, FLOAT32
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.branch import branch
+from gluonnx.primitives.normalization import layer_normalization
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.recurrent import FUSED, Layer, composed
 from gluonnx.primitives.regions import max_roi_pool, roi_align
-from gluonnx.primitives.tensor import PRIMITIVES, Primitive, Step
+from gluonnx.primitives.tensor import PRIMITIVES, SINGLE, Primitive, Step
 from gluonnx.primitives.twins import plain
 from gluonnx.transforms.legalize import all_steps, with_inner
 from gluonnx.transforms.safeguards.extremes import may_hold_nan
 from gluonnx.transforms.safeguards.integers import is_fixed_product, may_be_large
+from gluonnx.transforms.safeguards.table import Dataflow
 
 Rewrite = Callable[..., Sequence[Tensor]]
 
@@ -77,17 +79,31 @@ def _zeros_for_an_empty_map(pool: Primitive, *inputs: Tensor, **attrs: Any) -> S
     return branch(has_pixels, pooled, lambda given: [*map(prim.zeros_like, pooled(given))], inputs)
 
 
+def _centered_first(
+    normalize: Primitive, x: Tensor, *vectors: Tensor, axis: int, epsilon: float
+) -> Sequence[Tensor]:
+    """Some releases take the variance from the mean square, which fails for data far from 0."""
+    centered = x - prim.reduce_mean(x, range(axis % x.ndim, x.ndim), True)
+    return [normalize(centered, *vectors, axis=axis, epsilon=epsilon)]
+
+
 def _may_turn_out_empty(x: Tensor) -> bool:
     return any(bounds(size)[0] < 1 for size in x.shape)
 
 
-def _rewrite_for(step: Step, on_cpu: bool) -> Rewrite | None:
+def _rewrite_for(step: Step, flow: Dataflow, on_cpu: bool) -> Rewrite | None:
     primitive = step.primitive
+    if primitive is layer_normalization and step not in flow.after_layers:
+        return _centered_first if step.inputs[0].dtype != FLOAT16 else None
     if primitive in (prim.arg_max, prim.arg_min):
         return _plain_without_nan
     if primitive is PRIMITIVES["TopK"] and on_cpu:  # whose kernel keeps ties in order
         return None if depends_on_data(step.results[0].shape) else _plain_without_nan
-    if primitive in FUSED.values() and not depends_on_data(step.inputs[0].shape):
+    if (
+        primitive in FUSED.values()
+        and step.inputs[0].dtype in SINGLE
+        and not depends_on_data(step.inputs[0].shape)
+    ):
         return _fused_if_finite
     if primitive is prim.reduce_prod.primitive and may_be_large(step):
         return None if is_fixed_product(step) else _on_numpy
@@ -98,12 +114,13 @@ def _rewrite_for(step: Step, on_cpu: bool) -> Rewrite | None:
 
 def for_session(program: Program, on_cpu: bool) -> Program:
     """The program to legalize for onnxruntime, once its gradient has been taken."""
+    flow = Dataflow(program)
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor]:
-        rewrite = _rewrite_for(step, on_cpu)
+        rewrite = _rewrite_for(step, flow, on_cpu)
         if rewrite and any(x.array is None for x in inputs):
             return rewrite(step.primitive, *inputs, **attrs)
         return step.primitive.apply(inputs, with_inner(attrs, lambda x: for_session(x, on_cpu)))
 
-    needed = any(_rewrite_for(step, on_cpu) for step in all_steps(program))
+    needed = any(_rewrite_for(step, flow, on_cpu) for step in all_steps(program))
     return program.rewrite(change) if needed else program

@@ -16,7 +16,10 @@ from gluonnx.primitives.program import Program
 from gluonnx.primitives.resize import enlarge
 from gluonnx.primitives.tensor import Primitive, Step, no_gradient, same_type
 from gluonnx.primitives.windows import Window
+from gluonnx.transforms.safeguards.table import Dataflow, name_of
 from gluonnx.transforms.tuning.pixels import sizes_of
+
+_LAYERS = {"BatchNormalizationTraining", "Conv", "Gemm"}
 
 # `Sign` of what is not negative. The steepest HardSigmoid is 1 from the smallest normal number on.
 _step_up = Primitive("StepUp", np.sign, same_type, standard=False)
@@ -52,10 +55,11 @@ def _tiled_max(x: Tensor, window: Window) -> Tensor:
 
 
 def with_mask_gradients(program: Program) -> Program:
-    # Masking by a product turns an infinite gradient into NaN. So a `Clip`, which often guards a
-    # root or a logarithm, is changed only as the activation between convolutions.
-    guarded = {x.key for s in program.steps if s.primitive.name != "Conv" for x in s.inputs}
-    guarded.update(x.key for x in program.outputs)
+    flow = Dataflow(program)
+
+    def feeds_layers(step: Step) -> bool:
+        """A product makes NaN of an infinite gradient, as a root or a logarithm may send back."""
+        return {*map(name_of, flow.readers(step, ("Mul", "Relu", "Reshape")))} <= _LAYERS
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
         if not inputs or (x := inputs[0]).dtype != FLOAT32:
@@ -63,9 +67,9 @@ def with_mask_gradients(program: Program) -> Program:
         name = step.primitive.name
         if name == "Relu":
             return [prim.with_gradient(prim.relu(x), [x], _where_positive)]
-        if name == "MaxPool" and _tiles(x, window := Window.of(**attrs)):
+        if name == "MaxPool" and _tiles(x, window := Window.of(**attrs)) and feeds_layers(step):
             return [_tiled_max(x, window)]
-        if name == "Clip" and (step, 0) not in guarded and _are_ordered(*inputs[1:]):
+        if name == "Clip" and feeds_layers(step) and _are_ordered(*inputs[1:]):
             return [prim.with_gradient(prim.clip(*inputs), [x], _where_unchanged)]
         return None
 
