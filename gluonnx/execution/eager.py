@@ -34,9 +34,9 @@ _counts: dict[Hashable, int] = {}
 class _ErrorState:
     """Stands in for a context with numpy 1, which keeps its warnings in the thread."""
 
-    def run(self, kernels: Kernels, arrays: list[Array]) -> list[Array]:
+    def run(self, function: Callable[..., object], *args: object) -> object:
         with np.errstate(all="ignore"):
-            return kernels(arrays)
+            return function(*args)
 
 
 def _quiet_contexts() -> Callable[[], Any]:
