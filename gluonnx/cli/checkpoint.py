@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gluonnx.base import ArgumentError, MXNetError, listed
-from gluonnx.converters.files import FileError, naming, reading, shown
+from gluonnx.converters.files import FileError, is_pipe, naming, reading, shown
 from gluonnx.converters.params import by_variable, read_params
 from gluonnx.converters.symbol_json import read_graph
 from gluonnx.ir.graph import Entry, Graph
@@ -22,6 +22,11 @@ from gluonnx.transforms.decompose import without_labels
 
 def kind_of(path: str) -> str:
     """`onnx`, `params`, `npz` or `symbol`: by the suffix, or else by the first bytes."""
+    if is_pipe(path):
+        raise FileError(
+            f"{shown(path)}: this is a pipe or a device, and a command reads the model more than "
+            "once; save it to a file first"
+        )
     by_suffix = {".onnx": "onnx", ".params": "params", ".npz": "npz", ".json": "symbol"}
     if (suffix := Path(path).suffix.lower()) in by_suffix or not os.path.isfile(path):
         return by_suffix.get(suffix, "symbol")

@@ -103,6 +103,14 @@ def test_shapes_that_the_graph_determines_need_no_flag(report, symbol, shape, in
     assert result["verification"]["difference"] < 1e-4
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("command", ["inspect pipe.onnx", "convert pipe.onnx -o back"])
+def test_a_model_in_a_pipe_is_refused(command, capsys):
+    os.mkfifo("pipe.onnx")
+    assert main(command.split()) == 1
+    assert "pipe.onnx: this is a pipe" in capsys.readouterr().err
+
+
 def test_the_advised_flag_works(refusal, report):
     flag = refusal("convert digits-symbol.json -o out.onnx").split("`")[1]
     assert flag == "--shape data=N,1,8,8"
