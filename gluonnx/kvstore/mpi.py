@@ -4,24 +4,41 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from gluonnx.backends.buffer import Buffer, Device
 from gluonnx.base import MXNetError
 from gluonnx.ir.types import Array
 from gluonnx.kvstore.store import KVStore, add_up
-from gluonnx.kvstore.workers import Collective, Key, workers
+from gluonnx.kvstore.workers import Collective, Key, Workers, workers
 from gluonnx.ndarray.ndarray import NDArray
 
 # MXNet's launcher and MPI's own say in these how many workers they started.
 _WORKER_COUNTS = ("DMLC_NUM_WORKER", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
 
+class _Pulled:
+    """Values that other workers have yet to push for. A buffer fetches them as from a device."""
+
+    def __init__(self, team: Workers, shape: tuple[int, ...]) -> None:
+        self._workers, self._shape = team, shape
+        self.arrived: list[Array] = []
+
+    def shape(self) -> list[int]:
+        return list(self._shape)
+
+    def numpy(self) -> Array:
+        self._workers.wait_until(lambda: self.arrived)
+        return self.arrived[0]
+
+
 class MPIStore(KVStore):
     """Every worker holds all values and makes the same updates, so there are no servers.
 
-    Each worker's nth push of a key goes into one sum. A pull waits for the sums of its key.
+    Each worker's nth push of a key goes into one sum. As in MXNet, a pull does not wait for
+    that sum; reading the pulled array does.
     """
 
     def __init__(self, kind: str) -> None:
@@ -58,4 +75,13 @@ class MPIStore(KVStore):
 
     def _wait(self, name: int | str | None) -> None:
         if self._number is not None:
-            self._workers.wait(self._key(name))
+            self._workers.wait_until(lambda: not self._workers.is_pending(self._key(name)))
+
+    def _deliver(self, name: int | str, out: NDArray, rows: Array | None) -> None:
+        if out is self._values[name] or not self._workers.is_pending(key := self._key(name)):
+            self._wait(name)
+            super()._deliver(name, out, rows)
+            return
+        pulled = _Pulled(self._workers, out.shape)
+        self._workers.follow(key, lambda: pulled.arrived.append(self._selected(name, rows).copy()))
+        out._buffer.assign(Buffer.on_device(cast(Device, self), pulled, out._buffer.dtype))

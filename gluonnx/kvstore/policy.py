@@ -42,6 +42,7 @@ def configure(
 def broadcast(store: KVStoreBase, key: int | str, weights: list[NDArray]) -> None:
     """Give every copy of a weight the value of the first worker's first."""
     if isinstance(store, KVStore):
+        store._wait(key)
         store._values.pop(key, None)
     store.broadcast(key, weights[0], weights)
 
@@ -56,7 +57,9 @@ def pushpull(
     A row has a key, the copies of its weight, and their gradients.
     """
     if isinstance(store, KVStore):  # it gets the weight itself, so that it is never out of date
-        store._values.update({key: weights[0] for key, weights, _ in rows})
+        for key, weights, _ in rows:
+            store._wait(key)
+            store._values[key] = weights[0]
     if updates and rows and type(store) in (KVStore, MPIStore):
         keys, every_weight, every_grad = zip(*rows)
         store.pushpull(keys, every_grad, out=every_weight)

@@ -49,8 +49,8 @@ def _grouped(key: Any, value: Any) -> dict[Any, list[NDArray]]:
 class KVStore(KVStoreBase):
     """Arrays by key. Make one with `mx.kv.create`.
 
-    A method takes a key or a list of them, and for each an array or a list of its copies. A pull
-    finishes before it returns, so `priority` changes nothing.
+    A method takes a key or a list of them, and for each an array or a list of its copies. Calls
+    take effect in their order, so `priority` changes nothing.
     """
 
     # During a push, the updater that takes its keys together, and the sums that it has yet to get.
@@ -140,11 +140,10 @@ class KVStore(KVStoreBase):
     ) -> None:
         """Copy the stored value into `out`. With `ignore_sparse`, sparse arrays are passed over."""
         for name, arrays in _grouped(key, out).items():
-            self._wait(name)
-            stored = self._stored(name, arrays)
+            self._stored(name, arrays)
             for x in arrays:
-                if x is not stored and not (ignore_sparse and x.stype != "default"):
-                    x._overwrite(stored._data)
+                if not (ignore_sparse and x.stype != "default"):
+                    self._deliver(name, x, None)
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         self.push(key, value)
@@ -164,13 +163,22 @@ class KVStore(KVStoreBase):
         if len(wanted) not in (1, len(targets)):
             raise ArgumentError(f"row_ids has {len(wanted)} arrays, but out has {len(targets)}")
         for (name, x), ids in zip(targets, wanted * len(targets)):
-            self._wait(name)
-            stored, rows = self._stored(name, [x])._data, ids._data.astype(np.int64).ravel()
-            if ((rows < 0) | (rows >= len(stored))).any():
-                raise ArgumentError(f"key {name!r}: row_ids must be from 0 to {len(stored) - 1}")
-            values = np.zeros_like(stored)
-            values[rows] = stored[rows]
-            x._overwrite(values)
+            count, rows = len(self._stored(name, [x])), ids._data.astype(np.int64).ravel()
+            if ((rows < 0) | (rows >= count)).any():
+                raise ArgumentError(f"key {name!r}: row_ids must be from 0 to {count - 1}")
+            self._deliver(name, x, rows)
+
+    def _deliver(self, name: int | str, out: NDArray, rows: Array | None) -> None:
+        if out is not self._values[name] or rows is not None:
+            out._overwrite(self._selected(name, rows))
+
+    def _selected(self, name: int | str, rows: Array | None) -> Array:
+        stored = self._values[name]._data
+        if rows is None:
+            return stored
+        values = np.zeros_like(stored)
+        values[rows] = stored[rows]
+        return values
 
     def _stored(self, name: Any, arrays: list[NDArray]) -> NDArray:
         if name not in self._values:
@@ -232,7 +240,7 @@ class KVStore(KVStoreBase):
         updater = self._own_updater()
         updater._resume(state_file.read(fname, updater.optimizer))
 
-    # Other workers. A store over several defines the first two methods.
+    # Other workers. A store over several defines the first two methods, and `_deliver`.
 
     def _exchange(
         self, name: int | str | None, how: Collective, values: Array, then: Callable[[Array], None]

@@ -39,6 +39,7 @@ class _Operation(NamedTuple):
     collective: Collective
     values: Array
     then: Callable[[Array], None]
+    followers: list[Callable[[], None]]
 
 
 def _digest(*parts: object) -> int:
@@ -74,12 +75,18 @@ class Workers:
     ) -> None:
         """Call `then` with the result, as soon as every worker has posted an array for `key`."""
         self._keys[digest := _digest(*key)] = key
-        self._pending.setdefault(key, deque()).append(_Operation(collective, values, then))
+        self._pending.setdefault(key, deque()).append(_Operation(collective, values, then, []))
         self._round(digest, _digest(collective, values.shape, values.dtype.name))
 
-    def wait(self, key: Key | None = None) -> None:
-        """Finish what this worker has posted for `key`, or for all keys."""
-        while self._pending if key is None else key in self._pending:
+    def is_pending(self, key: Key) -> bool:
+        return key in self._pending
+
+    def follow(self, key: Key, follower: Callable[[], None]) -> None:
+        """Call `follower` right after what is now pending for `key`."""
+        self._pending[key][-1].followers.append(follower)
+
+    def wait_until(self, done: Callable[[], object]) -> None:
+        while not done():
             self._round(*_WAITING)
 
     def _round(self, digest: int, signature: int) -> None:
@@ -88,7 +95,7 @@ class Workers:
             raise MXNetError(
                 f"all workers wait for each other; worker {self.rank} for the keys "
                 f"{listed(repr(key.name) for key in self._pending)}, which another has not pushed "
-                "or initialized; push all keys before pulling one, or keep to one order"
+                "or initialized; push every key before reading what was pulled"
             )
         for rank, (digest, signature) in enumerate(announcements.tolist()):
             if (digest, signature) == _WAITING:
@@ -122,7 +129,7 @@ class Workers:
             )
 
     def _run(self, key: Key, agreed: bool) -> None:
-        collective, values, then = self._pending[key].popleft()
+        collective, values, then, followers = self._pending[key].popleft()
         if not self._pending[key]:
             del self._pending[key]
         if not agreed:
@@ -138,6 +145,8 @@ class Workers:
             wide = values.astype(np.float32) if values.dtype == np.float16 else values
             self._world.Allreduce(self._mpi.IN_PLACE, wide.reshape(-1))
             then(wide.astype(values.dtype, copy=False))
+        for follower in followers:
+            follower()
 
     def _at_exit(self) -> None:
         """After an error, have the whole job stopped once Python has closed its files."""
@@ -154,7 +163,7 @@ class Workers:
 
     def _say_farewell(self) -> None:
         """Tell the others not to wait for this worker. MPI wants their last messages read."""
-        self.wait()
+        self.wait_until(lambda: not self._pending)
         for rank in set(range(self.count)) - {self.rank}:
             self._world.Send(b"", rank, self._rounds % _TAGS)
         deadline = time.monotonic() + self._seconds_to_linger

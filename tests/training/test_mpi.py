@@ -78,6 +78,21 @@ def test_keys_are_paired_in_any_order():
         assert result[:, 0].tolist() == [0, 1, 2, -12, -119, -1198]
 
 
+def test_a_pull_waits_only_when_it_is_read_and_sees_no_later_push():
+    program = """
+        arrays = {key: mx.nd.zeros(2) for key in ("ba" if rank else "ab")}
+        for key, x in arrays.items():
+            store.broadcast(key, mx.nd.ones(2), x)
+        arrays = {key: mx.nd.full(2, ord(key)) for key in arrays}
+        view = arrays["a"][:1]
+        for key, x in arrays.items():
+            store.pushpull(key, x)
+            store.push(key, mx.nd.ones(2))
+        result = [x.asnumpy()[0] for x in (view, arrays["a"] + 1, arrays["b"])] + [pulled("a")[0]]
+    """
+    assert np.array(results(program)).tolist() == [[194, 195, 196, 2]] * 2
+
+
 def test_a_worker_that_ends_without_a_pull_still_counts():
     program = """
         store.init(["a", "b"], [mx.nd.zeros(2)] * 2)
@@ -155,7 +170,7 @@ def test_an_error_before_the_store_is_made_ends_the_job():
 @pytest.mark.parametrize(
     ("program", "message"),
     [
-        ("store.broadcast(rank, mx.nd.ones(2), mx.nd.ones(2))", "wait for each other"),
+        ("store.init(rank, mx.nd.ones(2)); pulled(rank)", "wait for each other"),
         ("store.init(0, mx.nd.ones(2 + rank))", "same network"),
         ("store.init(0, mx.nd.ones(2, dtype=['float32', 'int32'][rank]))", "same network"),
     ],
