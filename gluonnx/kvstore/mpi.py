@@ -83,5 +83,10 @@ class MPIStore(KVStore):
             super()._deliver(name, out, rows)
             return
         pulled = _Pulled(self._workers, out.shape)
-        self._workers.follow(key, lambda: pulled.arrived.append(self._selected(name, rows).copy()))
+
+        def arrive() -> None:
+            self._update_waiting(self._joint)  # a push may be holding back this key's update
+            pulled.arrived.append(self._selected(name, rows).copy())
+
+        self._workers.follow(key, arrive)
         out._buffer.assign(Buffer.on_device(cast(Device, self), pulled, out._buffer.dtype))

@@ -93,6 +93,18 @@ def test_a_pull_waits_only_when_it_is_read_and_sees_no_later_push():
     assert np.array(results(program)).tolist() == [[194, 195, 196, 2]] * 2
 
 
+def test_a_pull_that_was_not_ready_gets_the_updated_weight():
+    program = """
+        store.init(["a", "b"], [mx.nd.zeros(2)] * 2)
+        store.set_optimizer(mx.optimizer.SGD(learning_rate=1))
+        arrays = {key: mx.nd.full(2, ord(key)) for key in ("ba" if rank else "ab")}
+        for key, x in arrays.items():
+            store.pushpull(key, x)
+        result = [arrays[key].asnumpy()[0] for key in "ab"]
+    """
+    assert np.array(results(program)).tolist() == [[-194, -196]] * 2
+
+
 def test_a_worker_that_ends_without_a_pull_still_counts():
     program = """
         store.init(["a", "b"], [mx.nd.zeros(2)] * 2)
