@@ -1,7 +1,7 @@
 """The symbol graph: MXNet operators by name, with their attributes as the user spelled them.
 
-Nodes are told apart by identity, because real files repeat names. They never change once built,
-except that `Symbol._set_attr` may add notes.
+Nodes are told apart by identity, because real files repeat names. What they compute never changes,
+but `Symbol._set_attr` may add notes.
 """
 
 from __future__ import annotations

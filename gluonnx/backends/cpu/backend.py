@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 
 from gluonnx.backends.backend import Pass, Stage
 from gluonnx.backends.buffer import Buffer
+from gluonnx.backends.cpu import tuning
 from gluonnx.backends.cpu.blocks import nchwc_block_size
 from gluonnx.backends.provider import Provider
 from gluonnx.backends.session import CPU_PROVIDER
 from gluonnx.ir.dims import Size, is_static
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Tensor
-from gluonnx.transforms import tuning
 
 
 class CPU(Provider):
@@ -22,7 +22,7 @@ class CPU(Provider):
 
     def early_passes(self, training: bool) -> Sequence[Pass]:
         for_inference = functools.partial(tuning.for_inference, nchwc_block_size=nchwc_block_size)
-        return [*super().early_passes(training), tuning.for_training if training else for_inference]
+        return [tuning.for_training if training else for_inference]
 
     def load(self, program: Program) -> Stage:
         """onnxruntime copies an output that is a `Reshape`, so numpy makes the last ones."""

@@ -7,6 +7,8 @@ import functools
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu.tuning import nchwc
+from gluonnx.backends.cpu.tuning.filters import Filters
 from gluonnx.backends.executable import compile
 from gluonnx.backends.provider import Provider
 from gluonnx.backends.session import CPU_PROVIDER
@@ -15,8 +17,6 @@ from gluonnx.ir.types import FLOAT32, Array, Type
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.program import Program, array_of
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning import nchwc
-from gluonnx.transforms.tuning.filters import Filters
 
 _CANDIDATES = (16, 8)  # AVX-512 and AVX2
 _CHANNELS = 2 * max(_CANDIDATES)

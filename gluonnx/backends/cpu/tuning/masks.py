@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu.tuning.pixels import sizes_of
 from gluonnx.ir.dims import is_static
 from gluonnx.ir.types import FLOAT32
 from gluonnx.primitives import Tensor
@@ -17,7 +18,6 @@ from gluonnx.primitives.resize import enlarge
 from gluonnx.primitives.tensor import Primitive, Step, no_gradient, same_type
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.safeguards.table import Dataflow, name_of
-from gluonnx.transforms.tuning.pixels import sizes_of
 
 _LAYERS = {"BatchNormalizationTraining", "Conv", "Gemm"}
 

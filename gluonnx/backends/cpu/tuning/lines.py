@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu.tuning.pixels import sizes_of, take
 from gluonnx.ir.types import Array
 from gluonnx.primitives import Tensor
-from gluonnx.transforms.tuning.pixels import sizes_of, take
 
 
 class Lines:

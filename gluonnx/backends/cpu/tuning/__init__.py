@@ -10,17 +10,16 @@ import os
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from gluonnx.backends.backend import Pass
+from gluonnx.backends.cpu.tuning.exactness import with_direct_convolutions
+from gluonnx.backends.cpu.tuning.filters import Filters
+from gluonnx.backends.cpu.tuning.folding import fold_batch_norms
+from gluonnx.backends.cpu.tuning.joins import without_joins
+from gluonnx.backends.cpu.tuning.layout import channels_last
+from gluonnx.backends.cpu.tuning.masks import with_mask_gradients
+from gluonnx.backends.cpu.tuning.nchwc_layout import in_nchwc
 from gluonnx.base import ArgumentError
 from gluonnx.primitives.program import Program
-from gluonnx.transforms.tuning.exactness import with_direct_convolutions
-from gluonnx.transforms.tuning.filters import Filters
-from gluonnx.transforms.tuning.folding import fold_batch_norms
-from gluonnx.transforms.tuning.joins import without_joins
-from gluonnx.transforms.tuning.layout import channels_last
-from gluonnx.transforms.tuning.masks import with_mask_gradients
-from gluonnx.transforms.tuning.nchwc_layout import in_nchwc
-
-Pass = Callable[[Program], Program]
 
 
 def _enabled() -> bool:

@@ -5,20 +5,20 @@ import pytest
 
 import gluonnx as mx
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu import tuning
 from gluonnx.backends.cpu.blocks import nchwc_block_size
+from gluonnx.backends.cpu.tuning import layout, nchwc, nchwc_layout, nchwc_tiles, strips, winograd
+from gluonnx.backends.cpu.tuning.filters import Filters
+from gluonnx.backends.cpu.tuning.lines import Lines
+from gluonnx.backends.cpu.tuning.polynomials import POINTS
+from gluonnx.backends.cpu.tuning.strips import Strips
+from gluonnx.backends.cpu.tuning.winograd import Tiling
 from gluonnx.primitives.activation import leaky_relu
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.normalization import batch_normalization
 from gluonnx.primitives.pooling import average_pool, max_pool
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms import tuning
-from gluonnx.transforms.tuning import layout, nchwc, nchwc_layout, nchwc_tiles, strips, winograd
-from gluonnx.transforms.tuning.filters import Filters
-from gluonnx.transforms.tuning.lines import Lines
-from gluonnx.transforms.tuning.polynomials import POINTS
-from gluonnx.transforms.tuning.strips import Strips
-from gluonnx.transforms.tuning.winograd import Tiling
 from tests.support import assert_close, rand
 from tests.transforms.programs import SAME, arrays_of, names, run, traced
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gluonnx.transforms.tuning import filters
+from gluonnx.backends.cpu.tuning import filters
 from tests.support import assert_close, rand
 
 

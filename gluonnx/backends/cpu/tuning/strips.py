@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu.tuning import nchwc
+from gluonnx.backends.cpu.tuning.filters import Filters
+from gluonnx.backends.cpu.tuning.lines import Lines
+from gluonnx.backends.cpu.tuning.pixels import OUTSIDE, Grid
+from gluonnx.backends.cpu.tuning.polynomials import evaluation, from_values, level, matrix
 from gluonnx.ir.types import Array
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning import nchwc
-from gluonnx.transforms.tuning.filters import Filters
-from gluonnx.transforms.tuning.lines import Lines
-from gluonnx.transforms.tuning.pixels import OUTSIDE, Grid
-from gluonnx.transforms.tuning.polynomials import evaluation, from_values, level, matrix
 
 _CACHED_WEIGHTS = 1 << 17  # so many stay near a core from one strip to the next
 _STACK_VALUES = 1 << 16  # of one point, which are read for each run of filters

@@ -9,9 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from gluonnx import primitives as prim
-from gluonnx.primitives import Tensor
-from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning.pixels import (
+from gluonnx.backends.cpu.tuning.pixels import (
     OUTSIDE,
     as_rows,
     column_sum,
@@ -20,6 +18,8 @@ from gluonnx.transforms.tuning.pixels import (
     take,
     window_table,
 )
+from gluonnx.primitives import Tensor
+from gluonnx.primitives.windows import Window
 
 
 def convolve(image: Tensor, weight: Tensor, window: Window) -> Tensor:

@@ -12,17 +12,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gluonnx import primitives as prim
-from gluonnx.ir.dims import is_static
-from gluonnx.primitives import Tensor
-from gluonnx.primitives.program import Program
-from gluonnx.primitives.tensor import Step
-from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning import batch_norm, im2col, nchwc_tiles, winograd
-from gluonnx.transforms.tuning.costs import Layer, best_winograd
-from gluonnx.transforms.tuning.exactness import DIRECT
-from gluonnx.transforms.tuning.filters import Filters
-from gluonnx.transforms.tuning.masks import ELEMENTWISE_RULES
-from gluonnx.transforms.tuning.pixels import (
+from gluonnx.backends.cpu.tuning import batch_norm, im2col, nchwc_tiles, winograd
+from gluonnx.backends.cpu.tuning.costs import Layer, best_winograd
+from gluonnx.backends.cpu.tuning.exactness import DIRECT
+from gluonnx.backends.cpu.tuning.filters import Filters
+from gluonnx.backends.cpu.tuning.masks import ELEMENTWISE_RULES
+from gluonnx.backends.cpu.tuning.pixels import (
     FROM_NHWC,
     TO_NHWC,
     grid_of,
@@ -32,6 +27,11 @@ from gluonnx.transforms.tuning.pixels import (
     sizes_of,
     transposes,
 )
+from gluonnx.ir.dims import is_static
+from gluonnx.primitives import Tensor
+from gluonnx.primitives.program import Program
+from gluonnx.primitives.tensor import Step
+from gluonnx.primitives.windows import Window
 
 _ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Relu", "LeakyRelu", "Clip", "OnBackward"})
 _LONG_ROW = 32  # channels, from which copying a row outweighs the cost of its index

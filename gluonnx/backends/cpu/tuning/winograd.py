@@ -9,10 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gluonnx import primitives as prim
-from gluonnx.ir.types import Array
-from gluonnx.primitives import Tensor
-from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning.pixels import (
+from gluonnx.backends.cpu.tuning.pixels import (
     OUTSIDE,
     Grid,
     as_rows,
@@ -23,7 +20,10 @@ from gluonnx.transforms.tuning.pixels import (
     take,
     window_table,
 )
-from gluonnx.transforms.tuning.polynomials import evaluation, from_values, matrix
+from gluonnx.backends.cpu.tuning.polynomials import evaluation, from_values, matrix
+from gluonnx.ir.types import Array
+from gluonnx.primitives import Tensor
+from gluonnx.primitives.windows import Window
 
 PATCHES = (4, 5, 6)  # their sides; larger ones would round too much for float32
 _RUN_ELEMENTS = 1 << 22  # of the transformed patches of one run of samples

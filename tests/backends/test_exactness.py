@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gluonnx as mx
+from gluonnx.backends.cpu.tuning import costs, layout, nchwc_layout
 from gluonnx.gluon import nn
-from gluonnx.transforms.tuning import costs, layout, nchwc_layout
 from tests.support import assert_close, rand
 
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gluonnx.backends.cpu.tuning.pixels import Grid
+from gluonnx.backends.cpu.tuning.polynomials import POINTS
+from gluonnx.backends.cpu.tuning.strips import Strips
+from gluonnx.backends.cpu.tuning.winograd import ONE_PASS, PATCHES, Tiling
 from gluonnx.ir.types import Array
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning.pixels import Grid
-from gluonnx.transforms.tuning.polynomials import POINTS
-from gluonnx.transforms.tuning.strips import Strips
-from gluonnx.transforms.tuning.winograd import ONE_PASS, PATCHES, Tiling
 
 _AVX2_BLOCK_SIZE = 8
 _FIXED = 1_500_000  # a dozen more nodes

@@ -6,18 +6,18 @@ import pytest
 
 import gluonnx as mx
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu import tuning
 from gluonnx.backends.cpu.blocks import nchwc_block_size
+from gluonnx.backends.cpu.tuning import costs, im2col, layout, winograd
+from gluonnx.backends.cpu.tuning.masks import with_mask_gradients
+from gluonnx.backends.cpu.tuning.winograd import Tiling
 from gluonnx.gluon import nn
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.normalization import batch_normalization, normalize_batch
 from gluonnx.primitives.pooling import max_pool
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms import tuning
 from gluonnx.transforms.legalize import legalize
-from gluonnx.transforms.tuning import costs, im2col, layout, winograd
-from gluonnx.transforms.tuning.masks import with_mask_gradients
-from gluonnx.transforms.tuning.winograd import Tiling
 from tests.support import assert_close, rand
 from tests.transforms.programs import SAME, arrays_of, names, run, traced
 

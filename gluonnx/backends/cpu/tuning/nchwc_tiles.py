@@ -5,20 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from gluonnx import primitives as prim
-from gluonnx.primitives import Tensor
-from gluonnx.primitives.program import array_of
-from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning import nchwc
-from gluonnx.transforms.tuning.filters import Filters
-from gluonnx.transforms.tuning.pixels import Grid, grid_of, sizes_of
-from gluonnx.transforms.tuning.polynomials import evaluation, level
-from gluonnx.transforms.tuning.winograd import (
+from gluonnx.backends.cpu.tuning import nchwc
+from gluonnx.backends.cpu.tuning.filters import Filters
+from gluonnx.backends.cpu.tuning.pixels import Grid, grid_of, sizes_of
+from gluonnx.backends.cpu.tuning.polynomials import evaluation, level
+from gluonnx.backends.cpu.tuning.winograd import (
     Tiling,
     along_both,
     in_runs,
     laid_out,
     transformed_patches,
 )
+from gluonnx.primitives import Tensor
+from gluonnx.primitives.program import array_of
+from gluonnx.primitives.windows import Window
 
 _BLOCKS_AT_ONCE = 8
 

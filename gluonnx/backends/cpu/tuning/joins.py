@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu.tuning.folding import reader_counts
 from gluonnx.ir.dims import is_static
 from gluonnx.ir.types import FLOAT32
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Step
-from gluonnx.transforms.tuning.folding import reader_counts
 
 
 def without_joins(program: Program) -> Program:

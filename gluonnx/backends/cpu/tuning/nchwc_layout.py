@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu.tuning import nchwc, strips
+from gluonnx.backends.cpu.tuning.costs import Layer, best_winograd
+from gluonnx.backends.cpu.tuning.exactness import DIRECT
+from gluonnx.backends.cpu.tuning.filters import Filters
+from gluonnx.backends.cpu.tuning.folding import reader_counts
+from gluonnx.backends.cpu.tuning.lines import Lines
+from gluonnx.backends.cpu.tuning.pixels import FROM_NHWC, TO_NHWC, is_image, sizes_of, transposes
 from gluonnx.ir.types import Array
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.program import Program, array_of
 from gluonnx.primitives.tensor import Key, Step
 from gluonnx.primitives.windows import Window
-from gluonnx.transforms.tuning import nchwc, strips
-from gluonnx.transforms.tuning.costs import Layer, best_winograd
-from gluonnx.transforms.tuning.exactness import DIRECT
-from gluonnx.transforms.tuning.filters import Filters
-from gluonnx.transforms.tuning.folding import reader_counts
-from gluonnx.transforms.tuning.lines import Lines
-from gluonnx.transforms.tuning.pixels import FROM_NHWC, TO_NHWC, is_image, sizes_of, transposes
 
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Clip")
 _ELEMENTWISE = ("Add", "Sub", "Mul", *_ACTIVATIONS)

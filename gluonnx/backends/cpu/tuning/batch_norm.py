@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu.tuning.pixels import by_channel, channel_total, grid_of, plus_bias
 from gluonnx.primitives import Tensor
-from gluonnx.transforms.tuning.pixels import by_channel, channel_total, grid_of, plus_bias
 
 
 def _affine(image: Tensor, factor: Tensor, shift: Tensor) -> Tensor:
