@@ -25,12 +25,10 @@ def split_arguments(
                 raise ArgumentError(f"{name} is given twice")
             kwargs[name] = value
         del inputs[count:]
-    named = {}
-    if kwargs:
-        if kwargs.get("dtype", 0) is None:
-            del kwargs["dtype"]
-        names = [k for k, v in kwargs.items() if k in op.declared_inputs or isinstance(v, Operand)]
-        named = {name: kwargs.pop(name) for name in names}
+    if kwargs.get("dtype", 0) is None:
+        del kwargs["dtype"]
+    names = [k for k, v in kwargs.items() if k in op.declared_inputs or isinstance(v, Operand)]
+    named = dict(zip(names, map(kwargs.pop, names)))
     if "num_args" in op.parsers:
         kwargs.setdefault("num_args", len(inputs) + len(named))
     return inputs, named

@@ -9,14 +9,14 @@ import numpy as np
 
 from gluonnx.base import IndexingError, NotTraceable
 from gluonnx.frontend.arithmetic import NUMBERS, plain_number
-from gluonnx.frontend.operand import Concrete, Operand
+from gluonnx.frontend.operand import ArrayOrSymbol, Concrete, Operand
 from gluonnx.ir.dims import Dim
 
 WHOLE = slice(None)
 _POSITIONS = (int, np.integer, Dim)
 
 
-def is_basic(key: Any) -> bool:
+def is_basic(key: object) -> bool:
     """Whether the key holds no array, so that the result could be a view."""
     items = key if isinstance(key, tuple) else (key,)
     return all(
@@ -35,7 +35,9 @@ class Indexer:
         numpy: whether a single element has rank 0, as in `mx.np`, or the shape (1,).
     """
 
-    def __init__(self, x: Any, key: Any, constant: Callable[[Any], Any], numpy: bool) -> None:
+    def __init__(
+        self, x: ArrayOrSymbol, key: object, constant: Callable[[Any], Any], numpy: bool
+    ) -> None:
         self._x, self._call, self._constant, self._numpy = x, x._call, constant, numpy
         self._key = key
         items = [
@@ -97,7 +99,7 @@ class Indexer:
     def read(self) -> Any:
         return self._arranged(self._call("slice", self._x, **self._bounds()))
 
-    def _arranged(self, x: Any) -> Any:
+    def _arranged(self, x: ArrayOrSymbol) -> ArrayOrSymbol:
         """Give the sliced `x` its new axes, and apply the positions and index arrays."""
         for axis, item in enumerate(self._items):
             if item is None:
@@ -113,7 +115,7 @@ class Indexer:
             return self._call("_np_squeeze" if self._numpy else "squeeze", x, axis=tuple(axes))
         return self._gathered(x, axes)
 
-    def _gathered(self, x: Any, axes: list[int]) -> Any:
+    def _gathered(self, x: ArrayOrSymbol, axes: list[int]) -> ArrayOrSymbol:
         call = self._call
         indices = [self._items[axis] for axis in axes]
         indices = [self._position(i) if isinstance(i, _POSITIONS) else i for i in indices]
@@ -135,16 +137,13 @@ class Indexer:
         order = (*range(rank, rank + before), *range(rank), *range(rank + before, out.ndim))
         return call("transpose", out, axes=order)
 
-    def _position(self, index: Any) -> Any:
+    def _position(self, index: object) -> Operand:
         if self._numpy:
-            return self._call("_npi_full", shape=(), value=index, dtype="int64", ctx=self._context)
+            ctx = getattr(self._x, "context", None)
+            return self._call("_npi_full", shape=(), value=index, dtype="int64", ctx=ctx)
         return self._constant(np.array([index], np.int64))
 
-    @property
-    def _context(self) -> Any:
-        return getattr(self._x, "context", None)
-
-    def _spread(self, value: Any, like: Any) -> Any:
+    def _spread(self, value: object, like: Any) -> Any:
         """`value`, a number or an operand, broadcast to the shape of `like`, which holds zeros."""
         if not isinstance(value, NUMBERS):
             return self._call("_npi_add" if self._numpy else "broadcast_add", like, value)
@@ -152,7 +151,7 @@ class Indexer:
             return self._call("_npi_full_like", like, fill_value=plain_number(value))
         return like + value
 
-    def written(self, value: Any) -> Any:
+    def written(self, value: object) -> Any:
         """A copy of the array with `value`, a number or an operand of its dtype, at the key."""
         call, x = self._call, self._x
         if not is_basic(self._key):
@@ -163,7 +162,7 @@ class Indexer:
         value = call("reshape_like", self._spread(value, self._arranged(window)), window)
         return call("_slice_assign", x, value, **self._bounds())
 
-    def _scattered(self, value: Any) -> Any:
+    def _scattered(self, value: object) -> Operand:
         """Index the numbers of the elements with the key, and write to the places that gives."""
         call, x = self._call, self._x
         numbered = call("_arange", start=0, stop=x.size, dtype="int64")
@@ -173,7 +172,7 @@ class Indexer:
         values = call("reshape_like", self._spread(value, call("zeros_like", ones)), ones)
         places = call("reshape", places, shape=(1, -1))
 
-        def spread(data: Any) -> Any:
+        def spread(data: Operand) -> Operand:
             flat = call("reshape", data, shape=(-1,))
             return call("reshape_like", call("scatter_nd", flat, places, shape=(x.size,)), x)
 

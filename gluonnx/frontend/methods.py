@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from gluonnx.base import ArgumentError
@@ -27,10 +27,10 @@ def _arithmetic(name: str, swap: bool = False) -> Callable[[Methods, object], An
     with_scalar = binary.left_scalar if swap else binary.right_scalar
 
     def method(self: Methods, other: object) -> Methods:
-        if type(other) in (float, int):  # this case and the next need no call of `binary`
-            return self._call.apply(with_scalar, (self,), {"scalar": other})
-        if isinstance(other, Operand) and not swap:
+        if isinstance(other, Operand) and not swap:  # the two usual cases skip a call
             return self._call.combine(broadcasting, elementwise, self, other)
+        if type(other) is float or type(other) is int:
+            return self._call.apply(with_scalar, (self,), {"scalar": other})
         return binary(self._call, other, self) if swap else binary(self._call, self, other)
 
     return method
@@ -52,6 +52,7 @@ class Methods(ArrayOrSymbol):
     __slots__ = ()
     __array_priority__ = 1000.0
     _call: Dispatcher
+    stype = "default"
 
     __add__, __radd__, __iadd__ = _arithmetic("add"), _arithmetic("add", True), _in_place("add")
     __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", True)
@@ -78,6 +79,9 @@ class Methods(ArrayOrSymbol):
     def __abs__(self) -> Self:
         return self.abs()
 
+    def __iter__(self) -> Iterator[Self]:
+        return (self.__getitem__(i) for i in range(self.__len__()))
+
     @property
     def T(self) -> Self:
         """A copy with the axes in reverse order."""
@@ -95,21 +99,20 @@ class Methods(ArrayOrSymbol):
 
     def flatten(self, inplace: bool = False, **kwargs: object) -> Self:
         """Merge all axes after the first. With `inplace`, the result is a view."""
-        return self._view("flatten", **kwargs) if inplace else self._call("flatten", self, **kwargs)
+        return self._reshaped("flatten", inplace, **kwargs)
 
     def expand_dims(self, axis: int, inplace: bool = False, **kwargs: object) -> Self:
         """Insert an axis of size 1. With `inplace`, the result is a view."""
-        if inplace:
-            return self._view("expand_dims", axis=axis, **kwargs)
-        return self._call("expand_dims", self, axis=axis, **kwargs)
+        return self._reshaped("expand_dims", inplace, axis=axis, **kwargs)
 
     def squeeze(
         self, axis: int | tuple[int, ...] | None = None, inplace: bool = False, **kwargs: object
     ) -> Self:
         """Remove axes of size 1. With `inplace`, the result is a view."""
-        if inplace:
-            return self._view("squeeze", axis=axis, **kwargs)
-        return self._call("squeeze", self, axis=axis, **kwargs)
+        return self._reshaped("squeeze", inplace, axis=axis, **kwargs)
+
+    def _reshaped(self, op: str, as_view: bool, **attrs: object) -> Self:
+        return self._view(op, **attrs) if as_view else self._call.apply(op, (self,), attrs)
 
     def split_v2(self, *args: Any, **kwargs: Any) -> Any:
         """See `mx.nd.split_v2`."""
@@ -117,6 +120,10 @@ class Methods(ArrayOrSymbol):
 
     def copy(self) -> Self:
         return self._call.apply("identity", (self,), {})
+
+    def tostype(self, stype: str) -> Self:
+        """A copy of the storage type `default`, `row_sparse` or `csr`. All are held dense."""
+        return self._call("cast_storage", self, stype=stype)._stored_as(stype)
 
     def _with_rank(self, rank: int) -> Self:
         """With axes of size 1 in front, up to `rank` axes."""

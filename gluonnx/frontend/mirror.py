@@ -29,8 +29,7 @@ class Mirror(ModuleType):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         found = getattr(self._source(), name)
         if self._symbols and inspect.ismodule(found):
-            module = found
-            found = Mirror(f"{self.__name__}.{name}", lambda: module, symbols=True)
+            found = Mirror(f"{self.__name__}.{name}", lambda: getattr(self._source(), name), True)
         elif self._symbols and inspect.isfunction(found):
             found = _making_symbols(found)
         setattr(self, name, found)

@@ -12,21 +12,39 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from gluonnx.base import missing
+from gluonnx.context import Context
 from gluonnx.frontend.dispatch import Dispatcher
+from gluonnx.frontend.operand import Operand
+from gluonnx.ir.dims import Size
+from gluonnx.ir.types import DType
 from gluonnx.ops.registry import Operator, operators
 
+# What the shared functions take and give.
+Call = Dispatcher  # `call("sum", x, axis=1)`, for the module that offers the function
+Outputs = Operand | Sequence[Operand]
+Out = Outputs | None
+Place = Context | None
+DTypeLike = DType | type | str | None
+Sizes = Size | Sequence[Size] | None
 Function = TypeVar("Function", bound=Callable[..., object])
 
 _shared: dict[str, dict[str, Callable[..., object]]] = defaultdict(dict)
 
 
-def shared(prefix: str = "") -> Callable[[Function], Function]:
+def shared(
+    prefix: str = "", rest: Callable[..., object] | None = None
+) -> Callable[[Function], Function]:
     """Offer `function(call, ...)` to arrays and symbols, in the submodule for `prefix`.
 
-    The modules of `gluonnx.frontend.functions` hold these, and load on first use.
+    The modules of `gluonnx.frontend.functions` hold these, and load on first use. One that
+    passes its `*args` and `**kwargs` on to `rest` shows the parameters of that in their place.
     """
 
     def register(function: Function) -> Function:
+        if rest is not None:
+            own, more = ([*inspect.signature(f).parameters.values()] for f in (function, rest))
+            shown = own[:-2] + [each for each in more if each.kind != each.POSITIONAL_ONLY]
+            vars(function)["__signature__"] = inspect.Signature(shown)
         _shared[prefix][function.__name__.removesuffix("_")] = function
         return function
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from gluonnx.ir.dims import Shape
     from gluonnx.ir.equations import Equations
     from gluonnx.ir.graph import Entry
     from gluonnx.ir.guards import Hints
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 class Tracing(Protocol):
     """What operands ask of `symbol.trace.Trace`. `Any` stands for the classes of later layers."""
+
+    ctx: Any
 
     def apply(self, op: str, args: Sequence[object], kwargs: dict[str, Any], numpy: bool) -> Any:
         """Add an operator's node. Gives a symbol, of `mx.np` if `numpy`, or a list of several."""
@@ -31,6 +34,12 @@ class Tracing(Protocol):
 
     def type_of(self, entry: Entry) -> Type:
         """The shape and the dtype, with no note that the traced code has read them."""
+
+    def shape_of(self, entry: Entry) -> Shape:
+        """The shape for the traced code, on which the graph may then depend."""
+
+    def check_write(self, target: Entry) -> None:
+        """Refuse a write that a graph cannot stand for."""
 
 
 class _Mode(threading.local):

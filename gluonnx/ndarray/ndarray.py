@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -184,7 +183,6 @@ class NDArray(Methods, Concrete):
 
     ctx = context
 
-    stype = "default"
     writable = True
     handle = LeftOutAttribute()
 
@@ -197,10 +195,6 @@ class NDArray(Methods, Concrete):
                 raise ShapeError(f"only a matrix can be stored as csr, not shape {self.shape}")
             self.__class__ = STORAGE_CLASSES.get(stype, NDArray)
         return self
-
-    def tostype(self, stype: str) -> Any:
-        """A copy of the storage type `default`, `row_sparse` or `csr`. All are held dense."""
-        return self._call("cast_storage", self, stype=stype)._stored_as(stype)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -351,9 +345,6 @@ class NDArray(Methods, Concrete):
             raise ShapeError(f"cannot write shape {source.shape} into {selected.shape}") from None
         with self._writing(keep=not whole) as values:
             values[plain_key] = source
-
-    def __iter__(self) -> Iterator[Self]:
-        return (self[i] for i in range(len(self)))
 
     def slice_assign(self, rhs: NDArray, begin: Any, end: Any, step: Any) -> Self:
         """Write `rhs` into that slice of the array."""

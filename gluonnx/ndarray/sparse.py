@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -117,25 +118,16 @@ def _made(stype: str, values: Any, shape: Shape, ctx: Any, dtype: Any) -> Any:
     return result._stored_as(stype)
 
 
-def add(lhs: Any, rhs: Any) -> Any:
-    """The element-wise sum, which is sparse if both sides are."""
-    return BINARY["add"](_call, lhs, rhs)
+def _arithmetic(name: str) -> Callable[[object, object], Any]:
+    def function(lhs: object, rhs: object) -> Any:
+        """Element by element. Either side may be a number. The storage type is that in MXNet."""
+        return BINARY[name](_call, lhs, rhs)
+
+    function.__name__ = function.__qualname__ = name
+    return function
 
 
-def subtract(lhs: Any, rhs: Any) -> Any:
-    """The element-wise difference, which is sparse if both sides are."""
-    return BINARY["subtract"](_call, lhs, rhs)
-
-
-def multiply(lhs: Any, rhs: Any) -> Any:
-    """The element-wise product. Either side may be a number."""
-    return BINARY["multiply"](_call, lhs, rhs)
-
-
-def divide(lhs: Any, rhs: Any) -> Any:
-    """The element-wise quotient. Either side may be a number."""
-    return BINARY["divide"](_call, lhs, rhs)
-
+add, subtract, multiply, divide = map(_arithmetic, ("add", "subtract", "multiply", "divide"))
 
 _OWN = """
     BaseSparseNDArray CSRNDArray RowSparseNDArray add array csr_matrix divide empty multiply

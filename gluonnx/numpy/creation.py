@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gluonnx.base import ArgumentError
-from gluonnx.context import Context
 from gluonnx.frontend.arithmetic import NUMBERS, plain_number
+from gluonnx.frontend.namespace import Place
 from gluonnx.frontend.operand import ArrayOrSymbol, Operand, is_eager
 from gluonnx.ir.types import INT32, as_dtype
 from gluonnx.numpy.dispatch import ArrayLike, Result, call, into, new_array, operand, require, sizes
@@ -38,8 +38,6 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
-
-Place = Context | None
 
 
 def array(object: ArrayLike, dtype: Any = None, ctx: Place = None) -> Result:

@@ -9,6 +9,7 @@ import numpy as np
 from gluonnx.base import ArgumentError
 from gluonnx.context import Context
 from gluonnx.frontend.arithmetic import NUMBERS, plain_number
+from gluonnx.frontend.namespace import Place
 from gluonnx.frontend.operand import Operand
 from gluonnx.ir.types import INT64, as_dtype
 from gluonnx.numpy import linalg
@@ -42,8 +43,6 @@ __all__ = [
     "uniform",
     "weibull",
 ]
-
-Place = Context | None
 
 
 def seed(seed: int, ctx: Context | str = "all") -> None:

@@ -86,13 +86,8 @@ class ArrayLike(Methods, Symbolic):
 
     ctx = context
 
-    stype = "default"
-
     def _stored_as(self, stype: str | None) -> Self:
         return self
-
-    def tostype(self, stype: str) -> Self:
-        return self._call("cast_storage", self, stype=stype)
 
     def _no_values(self, *args: Any, **kwargs: Any) -> NoReturn:
         """A symbol has no values. A hybridized block that asks for them runs imperatively."""

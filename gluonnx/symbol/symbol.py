@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ from gluonnx.base import (
 from gluonnx.context import Context
 from gluonnx.converters.files import PathLike
 from gluonnx.converters.symbol_json import to_json, write_graph
-from gluonnx.executor import Executor
+from gluonnx.executor import Executor, allocate
 from gluonnx.frontend.dispatch import Dispatcher
 from gluonnx.frontend.nodes import partial_shapes, stored_attrs
 from gluonnx.ir.graph import Entry, Graph, Node
@@ -30,7 +30,6 @@ from gluonnx.ir.types import as_dtype
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.nodes import entry_name, internal_entries
 from gluonnx.ops.registry import HIDDEN_KEYS, is_annotation
-from gluonnx.symbol.allocation import allocate
 from gluonnx.symbol.arraylike import ArrayLike
 from gluonnx.transforms.dtypes import DTypes
 from gluonnx.transforms.lower import Inference
@@ -111,9 +110,6 @@ class Symbol(ArrayLike):
 
     def __len__(self) -> int:
         return self.shape[0] if self._is_traced_array else len(self._graph.outputs)
-
-    def __iter__(self) -> Iterator[Self]:
-        return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: Any) -> Self:
         """A name, a number or a slice selects outputs, and a tuple indexes as numpy does.

@@ -17,15 +17,16 @@ from gluonnx.context import Context
 from gluonnx.frontend.nodes import new_node, variable
 from gluonnx.frontend.operand import ArrayOrSymbol, Operand, Symbolic, Weight, parameter_of
 from gluonnx.ir.dims import Dim, depends_on_data, is_static, substitute
-from gluonnx.ir.graph import VARIABLE, Entry, Graph, Node, topological_order
-from gluonnx.ir.mode import mode, switched
+from gluonnx.ir.graph import Entry, Graph, Node, topological_order
+from gluonnx.ir.mode import Tracing, mode, switched
 from gluonnx.ir.names import Names
 from gluonnx.ir.types import Type
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.nodes import SUBGRAPH_NAME, call_of, internal_entries
 from gluonnx.symbol.symbol import Symbol
-from gluonnx.symbol.traced_array import ArrayTracing, TracedArray
+from gluonnx.symbol.traced_array import TracedArray
 from gluonnx.transforms.lower import Inference
+from gluonnx.transforms.subgraphs import cut_out
 
 _STOP = "BlockGrad"
 _UFUNCS: dict[str, Callable[..., Any]] = {
@@ -98,23 +99,6 @@ def symbol_class(x: Operand | type[NDArray]) -> type[Symbol]:
     return upward.find("_Symbol") if numpy else Symbol
 
 
-def _cut_out(nodes: Iterable[Node]) -> tuple[dict[Node, Node], dict[Entry, Node]]:
-    """A copy of each node, and a variable in place of each entry that they read from elsewhere."""
-    copies: dict[Node, Node] = {}
-    cuts: dict[Entry, Node] = {}
-
-    def inside(entry: Entry) -> Entry:
-        if entry.node in copies:
-            return Entry(copies[entry.node], entry.output)
-        if entry not in cuts:
-            cuts[entry] = Node(VARIABLE, f"{entry.node.name}#{len(cuts)}")
-        return Entry(cuts[entry])
-
-    for node in nodes:
-        copies[node] = replace(node, inputs=tuple(map(inside, node.inputs)))
-    return copies, cuts
-
-
 class _UnknownMode:
     """Stands in for `mode.training`, and refuses any operator that asks which mode it is."""
 
@@ -124,7 +108,7 @@ class _UnknownMode:
         raise NotTraceable(self.REASON)
 
 
-class Trace(ArrayTracing):
+class Trace(Tracing):
     """The variables and the types of one traced call. It is active while it is `mode.trace`.
 
     Attributes:
@@ -263,7 +247,7 @@ class Trace(ArrayTracing):
             [entry.node for entry in entries if entry not in self._types],
             lambda node: [entry.node for entry in node.inputs if entry not in self._types],
         )
-        copies, cuts = _cut_out(nodes)
+        copies, cuts = cut_out(nodes)
         shapes = {cut.name: self._types[entry].shape for entry, cut in cuts.items()}
         dtypes = {cut.name: self._types[entry].dtype for entry, cut in cuts.items()}
         graph = Graph(map(Entry, copies.values()))

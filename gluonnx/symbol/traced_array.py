@@ -3,24 +3,14 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import numpy as np
 
-from gluonnx.context import Context
 from gluonnx.frontend.operand import Symbolic
 from gluonnx.ir.dims import Dim, Shape
-from gluonnx.ir.graph import Entry
 from gluonnx.ir.mode import Tracing, mode
 from gluonnx.ir.types import Type
-
-
-class ArrayTracing(Tracing, Protocol):
-    ctx: Context
-
-    def shape_of(self, entry: Entry) -> Shape: ...
-
-    def check_write(self, target: Entry) -> None: ...
 
 
 class TracedArray:
@@ -30,7 +20,7 @@ class TracedArray:
     if they were arrays.
     """
 
-    def __init__(self, trace: ArrayTracing, symbol: weakref.ref[Symbolic]) -> None:
+    def __init__(self, trace: Tracing, symbol: weakref.ref[Symbolic]) -> None:
         self.trace, self._reference = trace, symbol
         self._source: Symbolic | None = None  # what it is a view of
         self._key: tuple[Any] | None = None  # the index of that view, or None for a reshape
@@ -46,7 +36,6 @@ class TracedArray:
 
     @property
     def shape(self) -> Shape:
-        """The shape for users' code, on which the graph may then depend."""
         return self.trace.shape_of(self._symbol._entry)
 
     def add_view(self, symbol: Symbolic, key: tuple[Any] | None) -> None:

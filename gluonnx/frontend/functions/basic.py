@@ -9,16 +9,21 @@ import numpy as np
 
 from gluonnx.base import ArgumentError
 from gluonnx.frontend.arithmetic import BINARY, Binary
-from gluonnx.frontend.dispatch import Dispatcher
-from gluonnx.frontend.namespace import shared
+from gluonnx.frontend.namespace import Call, DTypeLike, Outputs, Place, Sizes, shared
+from gluonnx.frontend.operand import ArrayOrSymbol, Operand
 from gluonnx.ir.types import as_dtype
 from gluonnx.primitives.movement import normalize_axis
 
 
 def _share(name: str, binary: Binary) -> None:
     def function(
-        call: Dispatcher, lhs: Any = None, rhs: Any = None, *, left: Any = None, right: Any = None
-    ) -> Any:
+        call: Call,
+        lhs: object = None,
+        rhs: object = None,
+        *,
+        left: object = None,
+        right: object = None,
+    ) -> Outputs:
         return binary(call, left if lhs is None else lhs, right if rhs is None else rhs)
 
     function.__name__ = name
@@ -31,33 +36,29 @@ for _name, _binary in {**BINARY, "true_divide": BINARY["divide"]}.items():
 
 
 @shared()
-def pow_(call: Dispatcher, base: Any, exp: Any) -> Any:
+def pow_(call: Call, base: Operand | float, exp: Operand | float) -> Outputs:
     """Element-wise power. Either side may be a number."""
     return BINARY["power"](call, base, exp)
 
 
 @shared()
-def power(call: Dispatcher, base: Any, exp: Any) -> Any:
+def power(call: Call, base: Operand | float, exp: Operand | float) -> Outputs:
     """Element-wise power. Either side may be a number."""
     return pow_(call, base, exp)
-
-
-def _filled(call: Dispatcher, op: str, shape: Any, ctx: Any, dtype: Any, **kwargs: Any) -> Any:
-    return call(op, shape=shape, **_placement(ctx, dtype), **kwargs)
 
 
 def _is_no_context(value: Any) -> bool:
     return isinstance(value, type | np.dtype) or (isinstance(value, str) and "(" not in value)
 
 
-def _placement(ctx: Any, dtype: Any) -> dict[str, Any]:
+def _placement(ctx: Place, dtype: DTypeLike) -> dict[str, object]:
     """MXNet's functions for symbols have `dtype` where those for arrays have `ctx`."""
     if dtype is None and _is_no_context(ctx):
         ctx, dtype = None, ctx
     return {"ctx": ctx, "dtype": as_dtype(dtype)}
 
 
-def _named_placement(ctx: Any, dtype: Any, name: str | None) -> dict[str, Any]:
+def _named_placement(ctx: Place, dtype: DTypeLike, name: str | None) -> dict[str, object]:
     """MXNet's `arange` and `linspace` for symbols have `name` where those for arrays have `ctx`."""
     if name is None and _is_no_context(ctx):
         ctx, name = None, ctx
@@ -66,66 +67,73 @@ def _named_placement(ctx: Any, dtype: Any, name: str | None) -> dict[str, Any]:
 
 @shared()
 def zeros(
-    call: Dispatcher,
-    shape: Any,
-    ctx: Any = None,
-    dtype: Any = None,
-    stype: Any = None,
-    **kwargs: Any,
-) -> Any:
+    call: Call,
+    shape: Sizes,
+    ctx: Place = None,
+    dtype: DTypeLike = None,
+    stype: str | None = None,
+    **kwargs: object,
+) -> Outputs:
     """An array of zeros. Every `stype` is held dense."""
-    return _filled(call, "_zeros", shape, ctx, dtype, **kwargs)._stored_as(stype)
+    return call("_zeros", shape=shape, **_placement(ctx, dtype), **kwargs)._stored_as(stype)
 
 
 @shared()
 def empty(
-    call: Dispatcher, shape: Any, ctx: Any = None, dtype: Any = None, stype: Any = None
-) -> Any:
+    call: Call, shape: Sizes, ctx: Place = None, dtype: DTypeLike = None, stype: str | None = None
+) -> Outputs:
     """An array whose values are yet to be written."""
     return zeros(call, shape, ctx, dtype, stype)
 
 
 @shared()
-def ones(call: Dispatcher, shape: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+def ones(
+    call: Call, shape: Sizes, ctx: Place = None, dtype: DTypeLike = None, **kwargs: object
+) -> Outputs:
     """An array of ones."""
-    return _filled(call, "_ones", shape, ctx, dtype, **kwargs)
+    return call("_ones", shape=shape, **_placement(ctx, dtype), **kwargs)
 
 
 @shared()
 def full(
-    call: Dispatcher, shape: Any, val: Any, ctx: Any = None, dtype: Any = None, **kwargs: Any
-) -> Any:
+    call: Call,
+    shape: Sizes,
+    val: object,
+    ctx: Place = None,
+    dtype: DTypeLike = None,
+    **kwargs: object,
+) -> Outputs:
     """An array filled with `val`."""
     val = int(val) if isinstance(val, bool | np.bool_) else val
-    return _filled(call, "_full", shape, ctx, dtype, value=val, **kwargs)
+    return call("_full", shape=shape, **_placement(ctx, dtype), value=val, **kwargs)
 
 
 @shared()
 def eye(
-    call: Dispatcher,
+    call: Call,
     N: int,
     M: int = 0,
     k: int = 0,
-    ctx: Any = None,
-    dtype: Any = None,
-    **kwargs: Any,
-) -> Any:
+    ctx: Place = None,
+    dtype: DTypeLike = None,
+    **kwargs: object,
+) -> Outputs:
     """An N by M matrix, square if M is 0, with ones on its `k`-th diagonal."""
     return call("_eye", N=N, M=M, k=k, **_placement(ctx, dtype), **kwargs)
 
 
 @shared()
 def arange(
-    call: Dispatcher,
-    start: Any,
-    stop: Any = None,
-    step: Any = 1.0,
+    call: Call,
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
     repeat: int = 1,
     infer_range: bool | None = None,
-    ctx: Any = None,
-    dtype: Any = None,
+    ctx: Place = None,
+    dtype: DTypeLike = None,
     name: str | None = None,
-) -> Any:
+) -> Outputs:
     """Values from `start` up to but excluding `stop`, each `repeat` times."""
     options = _named_placement(ctx, dtype, name)
     options |= {"repeat": repeat, "infer_range": bool(infer_range)}
@@ -134,15 +142,15 @@ def arange(
 
 @shared()
 def linspace(
-    call: Dispatcher,
+    call: Call,
     start: float,
     stop: float,
     num: int,
     endpoint: bool = True,
-    ctx: Any = None,
-    dtype: Any = None,
+    ctx: Place = None,
+    dtype: DTypeLike = None,
     name: str | None = None,
-) -> Any:
+) -> Outputs:
     """`num` evenly spaced values from `start` to `stop`."""
     options = {"num": num, "endpoint": endpoint} | _named_placement(ctx, dtype, name)
     return call("_linspace", start=start, stop=stop, **options)
@@ -150,11 +158,15 @@ def linspace(
 
 @shared()
 def split_v2(
-    call: Dispatcher, ary: Any, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False
-) -> Any:
+    call: Call,
+    ary: Operand,
+    indices_or_sections: int | Sequence[int],
+    axis: int = 0,
+    squeeze_axis: bool = False,
+) -> Outputs:
     """Split into that many equal parts, or before each of those indices."""
     if isinstance(indices_or_sections, int | np.integer):
-        where: dict[str, Any] = {"indices": (), "sections": indices_or_sections}
+        where: dict[str, object] = {"indices": (), "sections": indices_or_sections}
     elif isinstance(indices_or_sections, tuple | list):
         where = {"indices": (0, *indices_or_sections), "sections": 0}
     else:
@@ -163,7 +175,9 @@ def split_v2(
 
 
 @shared()
-def moveaxis(call: Dispatcher, tensor: Any, source: Any, destination: Any) -> Any:
+def moveaxis(
+    call: Call, tensor: ArrayOrSymbol, source: int | Sequence[int], destination: int | Sequence[int]
+) -> Outputs:
     """Move the axes `source` to `destination`; the others keep their order."""
     sources, targets = (
         [normalize_axis(axis, tensor.ndim) for axis in np.atleast_1d(axes).tolist()]
@@ -179,8 +193,8 @@ def moveaxis(call: Dispatcher, tensor: Any, source: Any, destination: Any) -> An
 
 @shared()
 def concatenate(
-    call: Dispatcher, arrays: Sequence[Any], axis: int = 0, always_copy: bool = True
-) -> Any:
+    call: Call, arrays: Sequence[Operand], axis: int = 0, always_copy: bool = True
+) -> Outputs:
     """Join a list of arrays along `axis`."""
     if len(arrays) == 1 and not always_copy:
         return arrays[0]
@@ -190,8 +204,8 @@ def concatenate(
 @shared("_sparse_")
 @shared()
 def cast_storage(
-    call: Dispatcher, data: Any = None, stype: str | None = None, **kwargs: Any
-) -> Any:
+    call: Call, data: Operand | None = None, stype: str | None = None, **kwargs: object
+) -> Outputs:
     """A copy of the storage type `default`, `row_sparse` or `csr`. All are held dense."""
     result = call("cast_storage", data, stype=stype, **kwargs)
     return result if kwargs.get("out") is not None else result._stored_as(stype)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from gluonnx.frontend.dispatch import Dispatcher
-from gluonnx.frontend.namespace import shared
+from gluonnx.frontend.namespace import Call, Outputs, Place, shared
+from gluonnx.frontend.operand import ArrayOrSymbol
 
 
 @shared("_contrib_")
 def rand_zipfian(
-    call: Dispatcher, true_classes: Any, num_sampled: int, range_max: int, ctx: Any = None
+    call: Call, true_classes: ArrayOrSymbol, num_sampled: int, range_max: int, ctx: Place = None
 ) -> tuple[Any, Any, Any]:
     """Classes below `range_max`, where class k has a probability in proportion to log(1 + 1/(k+1)).
 
@@ -19,7 +19,7 @@ def rand_zipfian(
     """
     span = math.log(range_max + 1)
 
-    def expected(classes: Any) -> Any:
+    def expected(classes: ArrayOrSymbol) -> Outputs:
         return call("log1p", 1 / (classes.astype("float64") + 1)) * (num_sampled / span)
 
     draws = call("_random_uniform", high=span, shape=(num_sampled,), dtype="float64", ctx=ctx)

@@ -3,23 +3,49 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gluonnx.attribute import AttrScope
 from gluonnx.base import ArgumentError, NotTraceable, ShapeError
 from gluonnx.frontend.dispatch import Dispatcher
-from gluonnx.frontend.namespace import shared
+from gluonnx.frontend.namespace import Call, shared
 from gluonnx.frontend.nodes import stored_attrs, variable
 from gluonnx.frontend.operand import Concrete, Operand, Symbolic, as_symbol
-from gluonnx.frontend.subgraphs import Cut, Scope
 from gluonnx.ir.dims import is_static
-from gluonnx.ir.graph import Entry, Graph
+from gluonnx.ir.graph import Entry, Graph, Node
 from gluonnx.ir.mode import mode
 from gluonnx.ir.types import Type
+from gluonnx.ops.nodes import SUBGRAPH_NAME, call_of
+from gluonnx.transforms.subgraphs import Cut, cut_marked
 
 Layout = list[Any] | None  # nested lists, with None for each array
 _GRAPH = Dispatcher(lambda: Concrete, lambda: Symbolic)
+_numbers = itertools.count()
+
+
+class _Scope(AttrScope):
+    """A `with` block that marks the nodes made in it as those of one subgraph."""
+
+    def __init__(self, name: str) -> None:
+        self._mark = f"{name}{next(_numbers)}"
+        super().__init__(**{SUBGRAPH_NAME: self._mark})
+
+    def cut(self, outputs: Sequence[Entry], own: Sequence[Entry] = ()) -> Cut:
+        cut = cut_marked(outputs, own, self._mark, by_name=mode.trace is None)
+        for node in () if mode.trace is None else cut.graph.nodes:
+            if not node.is_variable:
+                _check_traceable(node)
+        return cut
+
+
+def _check_traceable(node: Node) -> None:
+    op, attrs, _, _ = call_of(node)
+    if op.aux and mode.training and not attrs.get("use_global_stats"):
+        raise NotTraceable(f"{node!r} updates running statistics inside control flow")
+    if op.name == "Custom":
+        raise NotTraceable(f"{node!r} calls Python code inside control flow")
 
 
 def _flatten(value: Any, what: str) -> tuple[list[Any], Layout]:
@@ -42,7 +68,7 @@ def _as_list(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _is_symbolic(values: Sequence[Any]) -> bool:
+def _is_symbolic(values: Sequence[object]) -> bool:
     return mode.trace is not None or any(isinstance(x, Symbolic) for x in values)
 
 
@@ -77,7 +103,7 @@ def _entries(symbols: Sequence[Symbolic]) -> list[Entry]:
 
 
 def _body(
-    scope: Scope, outputs: list[Symbolic], states: list[Symbolic], own: list[Symbolic]
+    scope: _Scope, outputs: list[Symbolic], states: list[Symbolic], own: list[Symbolic]
 ) -> tuple[Cut, int]:
     """A loop's body and the number of its stacked outputs.
 
@@ -106,7 +132,7 @@ def _locations(cuts: Sequence[Cut]) -> tuple[list[Entry], list[list[int]]]:
     return inputs, [[*map(inputs.index, cut.sources)] for cut in cuts]
 
 
-def _stack(call: Dispatcher, steps: Sequence[list[Any]], length: int) -> Iterator[Any]:
+def _stack(call: Call, steps: Sequence[list[Any]], length: int) -> Iterator[Any]:
     """Each of the steps' outputs along a new first axis, with zeros up to `length`."""
     if len({len(step) for step in steps}) > 1:
         raise ArgumentError("every step must give the same number of outputs")
@@ -121,11 +147,7 @@ def _stack(call: Dispatcher, steps: Sequence[list[Any]], length: int) -> Iterato
 
 @shared("_contrib_")
 def foreach(
-    call: Dispatcher,
-    body: Callable[[Any, Any], Any],
-    data: Any,
-    init_states: Any,
-    name: str = "foreach",
+    call: Call, body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: str = "foreach"
 ) -> tuple[Any, Any]:
     """Call `outputs, states = body(rows, states)` for each position on the first axis of `data`.
 
@@ -153,7 +175,7 @@ def _foreach_node(body: Callable[..., Any], data: Any, init_states: Any, name: s
     rows = [_stand_in(x, f"{name}_data{i}", row=True) for i, x in enumerate(scanned)]
     state = [_stand_in(x, f"{name}_state{i}") for i, x in enumerate(start)]
     own = [type(x)([x._entry]) for x in (*rows, *state)]
-    with Scope(name) as scope:
+    with _Scope(name) as scope:
         results, new = body(_regroup(layout, iter(rows)), _regroup(state_layout, iter(state)))
     outputs, output_layout = _symbols(results, "the body's output")
     new, new_layout = _symbols(new, "the body's states")
@@ -192,7 +214,7 @@ def _step(func: Callable[..., Any], values: list[Any]) -> tuple[Any, list[Any]]:
 
 @shared("_contrib_")
 def while_loop(
-    call: Dispatcher,
+    call: Call,
     cond: Callable[..., Any],
     func: Callable[..., Any],
     loop_vars: Any,
@@ -230,12 +252,12 @@ def _while_node(
     def arguments() -> list[Any]:
         return _regroup(layout, (type(x)([x._entry]) for x in own))
 
-    with Scope(f"{name}_cond") as scope:
+    with _Scope(f"{name}_cond") as scope:
         condition = cond(*arguments())
     if mode.trace is not None and (limit < 1 or not isinstance(condition, Operand)):
         raise NotTraceable("the number of steps of its while_loop does not depend on an array")
     test = scope.cut([as_symbol(condition, "the result of cond")._entry], _entries(own))
-    with Scope(f"{name}_func") as scope:
+    with _Scope(f"{name}_func") as scope:
         results, new = _step(func, arguments())
     outputs, output_layout = _symbols(results, "func's output")
     new, new_layout = _symbols(new, "func's loop variables")
@@ -263,7 +285,7 @@ def _while_node(
 
 @shared("_contrib_")
 def cond(
-    call: Dispatcher,
+    call: Call,
     pred: Any,
     then_func: Callable[[], Any],
     else_func: Callable[[], Any],
@@ -272,9 +294,9 @@ def cond(
     """`then_func()` if the single element of `pred` is not zero, and else `else_func()`."""
     if not (isinstance(pred, Operand) and _is_symbolic([pred])):
         return then_func() if _holds(pred) else else_func()
-    cuts, sides = [Scope(f"{name}_pred").cut([as_symbol(pred)._entry])], []
+    cuts, sides = [_Scope(f"{name}_pred").cut([as_symbol(pred)._entry])], []
     for function in (then_func, else_func):
-        with Scope(f"{name}_branch") as scope:
+        with _Scope(f"{name}_branch") as scope:
             sides.append(_symbols(function(), "the result of a branch"))
         cuts.append(scope.cut(_entries(sides[-1][0])))
     (first, layout), (second, other_layout) = sides

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from gluonnx.base import ArgumentError
-from gluonnx.frontend.dispatch import Dispatcher
-from gluonnx.frontend.namespace import shared
+from gluonnx.frontend.namespace import Call, Out, Outputs, shared
 from gluonnx.frontend.operand import Concrete, Operand
 
 
 @shared()
-def histogram(call: Dispatcher, a: Any, bins: Any = 10, range: Any = None, **kwargs: Any) -> Any:
+def histogram(call: Call, a: Any, bins: Any = 10, range: Any = None, **kwargs: object) -> Outputs:
     """The counts and the edges of bins, given as their edges or as a number of parts of `range`.
 
     For an array, `range` defaults to that of its values; the counts are then float32, as in MXNet.
@@ -33,6 +32,6 @@ def histogram(call: Dispatcher, a: Any, bins: Any = 10, range: Any = None, **kwa
 
 
 @shared()
-def onehot_encode(call: Dispatcher, indices: Any, out: Any) -> Any:
+def onehot_encode(call: Call, indices: Operand, out: Out) -> Outputs:
     """Overwrite the matrix `out` with a one-hot row for each of `indices`."""
     return call("_onehot_encode", indices, out, out=out)

@@ -8,30 +8,30 @@ from typing import Any
 
 from gluonnx.base import ArgumentError
 from gluonnx.frontend.arithmetic import NUMBERS
-from gluonnx.frontend.dispatch import Dispatcher
-from gluonnx.frontend.namespace import shared
-from gluonnx.frontend.operand import Operand, is_untyped
+from gluonnx.frontend.namespace import Call, DTypeLike, Out, Outputs, Place, Sizes, shared
+from gluonnx.frontend.operand import ArrayOrSymbol, Operand, is_untyped
 from gluonnx.ops.registry import find
 
-_sampler = shared("_random_")
+Parameter = ArrayOrSymbol | float
 
 
-def _given(**options: Any) -> dict[str, Any]:
+def _given(**options: object) -> dict[str, object]:
     return {key: value for key, value in options.items() if value is not None}
 
 
 def _draw(
-    call: Dispatcher,
+    call: Call,
     name: str,
-    parameters: Sequence[Any],
-    shape: Any,
-    dtype: Any,
+    parameters: Sequence[Parameter],
     /,
-    **options: Any,
-) -> Any:
+    shape: Sizes = None,
+    dtype: DTypeLike = None,
+    ctx: Place = None,
+    out: Out = None,
+    **kwargs: object,
+) -> Outputs:
     """Apply the operator for numbers or the one for arrays. `out` supplies what is not given."""
-    options = _given(**options)
-    out = options.get("out")
+    options = _given(ctx=ctx, out=out, **kwargs)
     options |= _given(dtype=getattr(out, "dtype", None) if dtype is None else dtype)
     if all(isinstance(x, NUMBERS) for x in parameters):
         op_name = f"_random_{name}"
@@ -47,144 +47,89 @@ def _draw(
     return call(f"_sample_{name}", *parameters, **options | _given(shape=shape))
 
 
+_sampler = shared("_random_", rest=_draw)
+
+
 @_sampler
 def uniform(
-    call: Dispatcher,
-    low: Any = 0,
-    high: Any = 1,
-    shape: Any = None,
-    dtype: Any = None,
-    ctx: Any = None,
-    out: Any = None,
-    **kwargs: Any,
-) -> Any:
+    call: Call, low: Parameter = 0, high: Parameter = 1, *args: Any, **kwargs: Any
+) -> Outputs:
     """Draws from [low, high). With arrays as parameters, `shape` of them for each element."""
-    return _draw(call, "uniform", (low, high), shape, dtype, ctx=ctx, out=out, **kwargs)
+    return _draw(call, "uniform", (low, high), *args, **kwargs)
 
 
 @_sampler
 def normal(
-    call: Dispatcher,
-    loc: Any = 0,
-    scale: Any = 1,
-    shape: Any = None,
-    dtype: Any = None,
-    ctx: Any = None,
-    out: Any = None,
-    **kwargs: Any,
-) -> Any:
+    call: Call, loc: Parameter = 0, scale: Parameter = 1, *args: Any, **kwargs: Any
+) -> Outputs:
     """Normal draws with mean `loc` and deviation `scale`, which may be arrays."""
-    return _draw(call, "normal", (loc, scale), shape, dtype, ctx=ctx, out=out, **kwargs)
+    return _draw(call, "normal", (loc, scale), *args, **kwargs)
 
 
-@_sampler
-def randn(call: Dispatcher, *shape: Any, loc: Any = 0, scale: Any = 1, **kwargs: Any) -> Any:
+@shared("_random_")
+def randn(
+    call: Call, *shape: int, loc: Parameter = 0, scale: Parameter = 1, **kwargs: Any
+) -> Outputs:
     """Normal draws, with the sizes as separate arguments."""
     return normal(call, loc, scale, shape or None, **kwargs)
 
 
 @_sampler
-def poisson(
-    call: Dispatcher,
-    lam: Any = 1,
-    shape: Any = None,
-    dtype: Any = None,
-    ctx: Any = None,
-    out: Any = None,
-    **kwargs: Any,
-) -> Any:
+def poisson(call: Call, lam: Parameter = 1, *args: Any, **kwargs: Any) -> Outputs:
     """Poisson draws with mean `lam`, which may be an array. They are floats."""
-    return _draw(call, "poisson", (lam,), shape, dtype, ctx=ctx, out=out, **kwargs)
+    return _draw(call, "poisson", (lam,), *args, **kwargs)
 
 
 @_sampler
-def exponential(
-    call: Dispatcher,
-    scale: Any = 1,
-    shape: Any = None,
-    dtype: Any = None,
-    ctx: Any = None,
-    out: Any = None,
-    **kwargs: Any,
-) -> Any:
+def exponential(call: Call, scale: Any = 1, *args: Any, **kwargs: Any) -> Outputs:
     """Exponential draws with mean `scale`, which may be an array."""
     is_valid = isinstance(scale, Operand) or (isinstance(scale, Real) and float(scale) > 0)
     if not is_valid:
         raise ArgumentError(f"scale is {scale!r:.60}, but must be an array or a number above 0")
-    return _draw(call, "exponential", (1.0 / scale,), shape, dtype, ctx=ctx, out=out, **kwargs)
+    return _draw(call, "exponential", (1.0 / scale,), *args, **kwargs)
 
 
 @_sampler
 def gamma(
-    call: Dispatcher,
-    alpha: Any = 1,
-    beta: Any = 1,
-    shape: Any = None,
-    dtype: Any = None,
-    ctx: Any = None,
-    out: Any = None,
-    **kwargs: Any,
-) -> Any:
+    call: Call, alpha: Parameter = 1, beta: Parameter = 1, *args: Any, **kwargs: Any
+) -> Outputs:
     """Gamma draws with shape parameter `alpha` and scale `beta`, which may be arrays."""
-    return _draw(call, "gamma", (alpha, beta), shape, dtype, ctx=ctx, out=out, **kwargs)
+    return _draw(call, "gamma", (alpha, beta), *args, **kwargs)
 
 
 @_sampler
 def negative_binomial(
-    call: Dispatcher,
-    k: Any = 1,
-    p: Any = 1,
-    shape: Any = None,
-    dtype: Any = None,
-    ctx: Any = None,
-    out: Any = None,
-    **kwargs: Any,
-) -> Any:
+    call: Call, k: Parameter = 1, p: Parameter = 1, *args: Any, **kwargs: Any
+) -> Outputs:
     """The number of other outcomes before an outcome of probability `p` has come `k` times."""
-    return _draw(call, "negative_binomial", (k, p), shape, dtype, ctx=ctx, out=out, **kwargs)
+    return _draw(call, "negative_binomial", (k, p), *args, **kwargs)
 
 
 @_sampler
 def generalized_negative_binomial(
-    call: Dispatcher,
-    mu: Any = 1,
-    alpha: Any = 1,
-    shape: Any = None,
-    dtype: Any = None,
-    ctx: Any = None,
-    out: Any = None,
-    **kwargs: Any,
-) -> Any:
+    call: Call, mu: Parameter = 1, alpha: Parameter = 1, *args: Any, **kwargs: Any
+) -> Outputs:
     """Negative binomial draws with mean `mu` and variance `mu + alpha * mu**2`."""
     name = "generalized_negative_binomial"
-    return _draw(call, name, (mu, alpha), shape, dtype, ctx=ctx, out=out, **kwargs)
+    return _draw(call, name, (mu, alpha), *args, **kwargs)
 
 
 @_sampler
-def randint(
-    call: Dispatcher,
-    low: int,
-    high: int,
-    shape: Any = None,
-    dtype: Any = None,
-    ctx: Any = None,
-    out: Any = None,
-    **kwargs: Any,
-) -> Any:
+def randint(call: Call, low: int, high: int, *args: Any, **kwargs: Any) -> Outputs:
     """Whole numbers from [low, high), as int32 unless `dtype` is int64."""
-    return _draw(call, "randint", (low, high), shape, dtype, ctx=ctx, out=out, **kwargs)
+    return _draw(call, "randint", (low, high), *args, **kwargs)
 
 
-@_sampler
+@shared("_random_")
 def multinomial(
-    call: Dispatcher,
-    data: Any,
-    shape: Any = None,
+    call: Call,
+    data: Operand,
+    shape: Sizes = None,
     get_prob: bool | None = None,
-    out: Any = None,
-    dtype: Any = "int32",
-    **kwargs: Any,
-) -> Any:
+    out: Out = None,
+    dtype: DTypeLike = "int32",
+    **kwargs: object,
+) -> Outputs:
     """`shape` class numbers for each row of probabilities along the last axis.
 
     `get_prob` adds the logarithm of each drawn class's probability. As in MXNet it is on by default
@@ -198,8 +143,8 @@ def multinomial(
     return call("_sample_multinomial", data, **options, **kwargs)
 
 
-@_sampler
-def shuffle(call: Dispatcher, data: Any, **kwargs: Any) -> Any:
+@shared("_random_")
+def shuffle(call: Call, data: Operand, **kwargs: object) -> Outputs:
     """A copy with the entries of the first axis in random order. `out=data` shuffles in place."""
     return call("_shuffle", data, **kwargs)
 
@@ -207,7 +152,7 @@ def shuffle(call: Dispatcher, data: Any, **kwargs: Any) -> Any:
 def _share_old_name(name: str) -> None:
     """`nd.random_uniform(out=x)` and its relatives also take their shape and type from `out`."""
 
-    def function(call: Dispatcher, *args: Any, **kwargs: Any) -> Any:
+    def function(call: Call, *args: object, **kwargs: object) -> Outputs:
         by_position = list(find(name).parsers)[: len(args)]
         for key in ("shape", "dtype"):
             if kwargs.get("out") is not None and key not in by_position:

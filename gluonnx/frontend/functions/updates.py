@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from gluonnx.base import ArgumentError, numeric_types
-from gluonnx.frontend.dispatch import Dispatcher
-from gluonnx.frontend.namespace import shared
+from gluonnx.frontend.namespace import Call, Out, Outputs, shared
+from gluonnx.frontend.operand import Operand
 
-Operands = Sequence[Any]
+Operands = Sequence[Operand]
 
 
-def _scale(call: Dispatcher, scale: Any) -> Any:
+def _scale(call: Call, scale: Operand | float) -> Outputs:
     return call("_full", shape=(1,), value=scale) if isinstance(scale, numeric_types) else scale
 
 
-def _interleaved(*lists: Operands) -> list[Any]:
+def _interleaved(*lists: Operands) -> list[Operand]:
     if len(lengths := {*map(len, lists)}) > 1:
         raise ArgumentError(f"the lists of arrays must be equally long, not {sorted(lengths)}")
     return [x for group in zip(*lists) for x in group]
@@ -24,12 +23,12 @@ def _interleaved(*lists: Operands) -> list[Any]:
 
 @shared("_contrib_")
 def adamw_update(
-    call: Dispatcher,
-    weight: Any,
-    grad: Any,
-    mean: Any,
-    var: Any,
-    rescale_grad: Any,
+    call: Call,
+    weight: Operand,
+    grad: Operand,
+    mean: Operand,
+    var: Operand,
+    rescale_grad: Operand | float,
     lr: float,
     eta: float,
     beta1: float = 0.9,
@@ -37,10 +36,10 @@ def adamw_update(
     epsilon: float = 1e-8,
     wd: float = 0,
     clip_gradient: float = -1,
-    out: Any = None,
+    out: Out = None,
     name: str | None = None,
-    **kwargs: Any,
-) -> Any:
+    **kwargs: object,
+) -> Outputs:
     """`eta` times a step of Adam with decoupled weight decay; none on a scale of 0, inf or NaN."""
     inputs = weight, grad, mean, var, _scale(call, rescale_grad)
     attrs = lr, beta1, beta2, epsilon, wd, eta, clip_gradient
@@ -49,13 +48,13 @@ def adamw_update(
 
 @shared("_contrib_")
 def mp_adamw_update(
-    call: Dispatcher,
-    weight: Any,
-    grad: Any,
-    mean: Any,
-    var: Any,
-    weight32: Any,
-    rescale_grad: Any,
+    call: Call,
+    weight: Operand,
+    grad: Operand,
+    mean: Operand,
+    var: Operand,
+    weight32: Operand,
+    rescale_grad: Operand | float,
     lr: float,
     eta: float,
     beta1: float = 0.9,
@@ -63,10 +62,10 @@ def mp_adamw_update(
     epsilon: float = 1e-8,
     wd: float = 0,
     clip_gradient: float = -1,
-    out: Any = None,
+    out: Out = None,
     name: str | None = None,
-    **kwargs: Any,
-) -> Any:
+    **kwargs: object,
+) -> Outputs:
     """`adamw_update` on the float32 copy `weight32`."""
     inputs = weight, grad, mean, var, weight32, _scale(call, rescale_grad)
     attrs = lr, beta1, beta2, epsilon, wd, eta, clip_gradient
@@ -75,20 +74,20 @@ def mp_adamw_update(
 
 @shared("_contrib_")
 def multi_adamw_update(
-    call: Dispatcher,
+    call: Call,
     weights: Operands,
     grads: Operands,
     mean: Operands,
     var: Operands,
-    rescale_grad: Any,
-    lrs: Any,
-    wds: Any,
-    etas: Any,
-    out: Any = None,
+    rescale_grad: Operand | float,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    etas: Sequence[float],
+    out: Out = None,
     name: str | None = None,
     size: int = 0,
-    **kwargs: Any,
-) -> Any:
+    **kwargs: object,
+) -> Outputs:
     """`adamw_update` for lists of arrays."""
     inputs = *_interleaved(weights, grads, mean, var), _scale(call, rescale_grad)
     kwargs |= {"lrs": lrs, "wds": wds, "etas": etas, "num_weights": size or len(weights)}
@@ -97,21 +96,21 @@ def multi_adamw_update(
 
 @shared("_contrib_")
 def multi_mp_adamw_update(
-    call: Dispatcher,
+    call: Call,
     weights: Operands,
     grads: Operands,
     mean: Operands,
     var: Operands,
     weights32: Operands,
-    rescale_grad: Any,
-    lrs: Any,
-    wds: Any,
-    etas: Any,
-    out: Any = None,
+    rescale_grad: Operand | float,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    etas: Sequence[float],
+    out: Out = None,
     name: str | None = None,
     size: int = 0,
-    **kwargs: Any,
-) -> Any:
+    **kwargs: object,
+) -> Outputs:
     """`mp_adamw_update` for lists of arrays."""
     inputs = *_interleaved(weights, grads, mean, var, weights32), _scale(call, rescale_grad)
     kwargs |= {"lrs": lrs, "wds": wds, "etas": etas, "num_weights": size or len(weights)}
@@ -120,18 +119,18 @@ def multi_mp_adamw_update(
 
 @shared("_contrib_")
 def multi_lamb_update(
-    call: Dispatcher,
+    call: Call,
     weights: Operands,
     grads: Operands,
     mean: Operands,
     var: Operands,
-    step_count: Any,
-    lrs: Any,
-    wds: Any,
-    out: Any = None,
+    step_count: Sequence[float],
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    out: Out = None,
     num_tensors: int = 0,
-    **kwargs: Any,
-) -> Any:
+    **kwargs: object,
+) -> Outputs:
     """A step of LAMB for lists of arrays."""
     inputs, count = _interleaved(weights, grads, mean, var), num_tensors or len(weights)
     kwargs |= {"learning_rates": lrs, "wds": wds, "step_count": step_count, "num_tensors": count}
@@ -140,19 +139,19 @@ def multi_lamb_update(
 
 @shared("_contrib_")
 def multi_mp_lamb_update(
-    call: Dispatcher,
+    call: Call,
     weights: Operands,
     grads: Operands,
     mean: Operands,
     var: Operands,
     weights32: Operands,
-    step_count: Any,
-    lrs: Any,
-    wds: Any,
-    out: Any = None,
+    step_count: Sequence[float],
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    out: Out = None,
     num_tensors: int = 0,
-    **kwargs: Any,
-) -> Any:
+    **kwargs: object,
+) -> Outputs:
     """`multi_lamb_update` on the float32 copies `weights32`."""
     inputs, count = _interleaved(weights, grads, mean, var, weights32), num_tensors or len(weights)
     kwargs |= {"learning_rates": lrs, "wds": wds, "step_count": step_count, "num_tensors": count}
@@ -160,8 +159,8 @@ def multi_mp_lamb_update(
 
 
 def _finite(
-    call: Dispatcher, op: str, *data: Any, init_output: bool, out: Any, **kwargs: Any
-) -> Any:
+    call: Call, op: str, *data: Operand | None, init_output: bool, out: Out, **kwargs: object
+) -> Outputs:
     if out is None:
         return call(op, *data, init_output=init_output, **kwargs)
     if init_output:
@@ -171,15 +170,19 @@ def _finite(
 
 @shared()
 def all_finite(
-    call: Dispatcher, data: Any = None, init_output: bool = True, out: Any = None, **kwargs: Any
-) -> Any:
+    call: Call,
+    data: Operand | None = None,
+    init_output: bool = True,
+    out: Out = None,
+    **kwargs: object,
+) -> Outputs:
     """1 if the array holds no infinity or NaN, or else 0. See also `multi_all_finite`."""
     return _finite(call, "all_finite", data, init_output=init_output, out=out, **kwargs)
 
 
 @shared()
 def multi_all_finite(
-    call: Dispatcher, *data: Any, init_output: bool = True, out: Any = None, **kwargs: Any
-) -> Any:
+    call: Call, *data: Operand, init_output: bool = True, out: Out = None, **kwargs: object
+) -> Outputs:
     """1 if all values are finite, or else 0. Unless `init_output`, a 0 in `out` stays."""
     return _finite(call, "multi_all_finite", *data, init_output=init_output, out=out, **kwargs)
