@@ -3,43 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gluonnx.ir.dims import Shape
     from gluonnx.ir.equations import Equations
-    from gluonnx.ir.graph import Entry
     from gluonnx.ir.guards import Hints
-    from gluonnx.ir.types import Type
-
-
-class Tracing(Protocol):
-    """What operands ask of `symbol.trace.Trace`. `Any` stands for the classes of later layers."""
-
-    ctx: Any
-
-    def apply(self, op: str, args: Sequence[object], kwargs: dict[str, Any], numpy: bool) -> Any:
-        """Add an operator's node. Gives a symbol, of `mx.np` if `numpy`, or a list of several."""
-
-    def operand(self, x: Any) -> Any:
-        """The symbol for an array or a parameter. The compiled graph reads it on every call."""
-
-    def array(self, symbol: Any) -> Any:
-        """The `TracedArray` that a symbol stands for."""
-
-    def variable(self, name: str, known: Type) -> Entry:
-        """A new variable of a known type, under a name that no other has."""
-
-    def type_of(self, entry: Entry) -> Type:
-        """The shape and the dtype, with no note that the traced code has read them."""
-
-    def shape_of(self, entry: Entry) -> Shape:
-        """The shape for the traced code, on which the graph may then depend."""
-
-    def check_write(self, target: Entry) -> None:
-        """Refuse a write that a graph cannot stand for."""
+    from gluonnx.ir.tracing import Tracing
 
 
 class _Mode(threading.local):

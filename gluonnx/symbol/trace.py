@@ -18,8 +18,9 @@ from gluonnx.frontend.nodes import new_node, variable
 from gluonnx.frontend.operand import ArrayOrSymbol, Operand, Symbolic, Weight, parameter_of
 from gluonnx.ir.dims import Dim, depends_on_data, is_static, substitute
 from gluonnx.ir.graph import Entry, Graph, Node, topological_order
-from gluonnx.ir.mode import Tracing, mode, switched
+from gluonnx.ir.mode import mode, switched
 from gluonnx.ir.names import Names
+from gluonnx.ir.tracing import Tracing
 from gluonnx.ir.types import Type
 from gluonnx.ndarray.ndarray import NDArray
 from gluonnx.ops.nodes import SUBGRAPH_NAME, call_of, internal_entries

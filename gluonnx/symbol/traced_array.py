@@ -9,7 +9,8 @@ import numpy as np
 
 from gluonnx.frontend.operand import Symbolic
 from gluonnx.ir.dims import Dim, Shape
-from gluonnx.ir.mode import Tracing, mode
+from gluonnx.ir.mode import mode
+from gluonnx.ir.tracing import Tracing
 from gluonnx.ir.types import Type
 
 
