@@ -114,7 +114,7 @@ def _mod(builder: Builder, out: Tensor, a: Tensor, b: Tensor, *, fmod: int) -> E
 
 raises("IsNaN")(lambda builder, out, x: ~prim.equal(x, x))
 raises("IsInf")(lambda builder, out, x: prim.equal(prim.absolute(x), math.inf))
-raises("WithGradient", "OnBackward")(lambda builder, out, x, *others, **attrs: x)
+raises("WithGradient", "Marked")(lambda builder, out, x, *others, **attrs: x)
 
 
 @raises("Clip")

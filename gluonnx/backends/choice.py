@@ -34,10 +34,11 @@ def backend_for(gpu: int | None, executor: str = EXECUTORS[0]) -> Backend:
 
 def provider_for(gpu: int | None, executor: str = EXECUTORS[0]) -> Provider:
     """The same among the backends on onnxruntime, which takes a while to import."""
+    if gpu is not None:
+        from gluonnx.backends.cuda import CUDA
+
+        return CUDA(gpu)
     from gluonnx.backends.cpu.backend import CPU
-    from gluonnx.backends.cuda import CUDA
     from gluonnx.backends.provider import Provider
 
-    if gpu is not None:
-        return CUDA(gpu)
     return CPU() if executor in EXECUTORS else Provider(executor)

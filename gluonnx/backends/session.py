@@ -17,6 +17,7 @@ from gluonnx.backends.threads import thread_count
 from gluonnx.backends.work import work_of
 from gluonnx.base import MXNetError
 from gluonnx.converters.onnx_writer import mark_external, write_model
+from gluonnx.ir.dims import Dim, Size
 from gluonnx.ir.types import FLOAT64, Array
 from gluonnx.primitives.program import Program
 from gluonnx.transforms.legalize import all_steps
@@ -51,12 +52,14 @@ def _wrong_optimizers(program: Program | None) -> Iterator[str]:
         yield "MatmulTransposeFusion"  # in 1.26 it drops that output
 
 
-def session_options(program: Program | None = None, work: float = math.inf) -> SessionOptions:
+def session_options(
+    program: Program | None = None, work: Size | float = math.inf
+) -> SessionOptions:
     """The settings for a program of that many multiply-adds, or for any file."""
     options = SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = thread_count(work)
-    if _WORTH_MEMORY < work < math.inf:
+    if not isinstance(work, Dim) and _WORTH_MEMORY < work < math.inf:
         # A planned block would stay beside the buffers of the first run.
         options.enable_mem_pattern = options.enable_mem_reuse = False
     # Idle workers otherwise spin for some 40 ms, on cores that numpy or the next session wants.
@@ -109,6 +112,7 @@ class Session:
         self._core = self._session._sess  # skips checks that take as long as a small run
         self._inputs = [each.name for each in model.graph.input]
         self._outputs = [each.name for each in model.graph.output]
+        work = math.inf if isinstance(work, Dim) else work
         cheap = min(work / _WORK_PER_COPIED_BYTE, _MOST_COPIED_BYTES) / len(self._outputs)
         self._copied_bytes = cheap if work > _WORTH_FREEING else 0
 

@@ -5,17 +5,31 @@ from __future__ import annotations
 import os
 
 from gluonnx.base import ArgumentError
+from gluonnx.ir.dims import Dim, Size, evaluate
+from gluonnx.ir.mode import mode
 
-_FOR_TWO, _FOR_EACH_FURTHER = 5e6, 4e7  # multiply-adds
+_FOR_TWO, _FOR_EACH_FURTHER = 5_000_000, 40_000_000  # multiply-adds
 
 
-def thread_count(work: float) -> int:
+def thread_count(work: Size | float) -> int:
     """For a session of that many multiply-adds; 0 stands for onnxruntime's one for each core.
 
     Each session has a pool of its own, so a small one gets few threads.
     """
-    allowed, useful = _allowed(), 1 if work < _FOR_TWO else 2 + work / _FOR_EACH_FURTHER
-    return allowed if useful >= (allowed or max((os.cpu_count() or 0) / 2, 2)) else int(useful)
+    allowed = _allowed()
+    plenty = allowed or max((os.cpu_count() or 0) / 2, 2)
+    if isinstance(work, Dim):
+        return 2 if plenty > 2 and _stays_small(work) else allowed
+    useful = 1 if work < _FOR_TWO else 2 + work / _FOR_EACH_FURTHER
+    return allowed if useful >= plenty else int(useful)
+
+
+def _stays_small(work: Dim) -> bool:
+    """Whether it is small now. A guard then sends much larger inputs to another session."""
+    hints = mode.hints
+    if hints is None or not hints.knows(work) or evaluate(work, hints.sizes) > _FOR_EACH_FURTHER:
+        return False
+    return hints.is_negative(work - 4 * _FOR_EACH_FURTHER)
 
 
 def _allowed() -> int:

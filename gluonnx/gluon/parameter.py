@@ -390,7 +390,7 @@ class Parameter(Weight):
     def _variable(self) -> Node:
         if self._node is None or self._node.name != self.name:
             init = self.init if isinstance(self.init, str) or self._differentiable else None
-            with switched(np_shape=mode.np_shape or self._shape == ()):
+            with switched(np_shape=mode.np_shape or self._shape == (), trace=None):
                 symbol = compose.var(
                     self.name,
                     shape=self.shape,

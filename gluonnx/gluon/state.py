@@ -38,6 +38,10 @@ def _is_users(thing: object) -> bool:
     return not str(getattr(thing, "__module__", "")).startswith("gluonnx.")
 
 
+def _is_users_attribute(cls: type, name: str) -> bool:
+    return any(name in vars(each) and _is_users(each) for each in cls.__mro__)
+
+
 def _variables(function: types.FunctionType) -> Iterator[Variable]:
     names = _global_names(function.__code__) & function.__globals__.keys()
     yield from (Variable(function.__globals__, name) for name in names)
@@ -58,21 +62,23 @@ class State:
 
     def note_block(self, block: Block) -> None:
         self._blocks[id(block)] = block
+        self._noted.add(id(block))
 
     def note_read(self, block: Block, name: str, value: object) -> None:
-        key = id(block), name
+        key, cls = (id(block), name), type(block)
         if key in self._noted or key in self._assigned:
             return
         self._noted.add(key)
-        self.note_block(block)
-        if name in _BOOKKEEPING or name.startswith("__") or name in block._untracked:
+        if key[0] not in self._noted:
+            self.note_block(block)
+        if name in _BOOKKEEPING or name.startswith("__") or name in cls._untracked:
             return
         if isinstance(function := getattr(value, "__func__", value), types.FunctionType):
             self._note_function(function)
-        elif name in vars(block):
+        elif name in object.__getattribute__(block, "__dict__"):
             self._held.add(value)
-        elif any(_is_users(x) and vars(x).get(name, ABSENT) is value for x in type(block).__mro__):
-            self._held.add(Variable(type(block), name), value)
+        elif getattr(cls, name, ABSENT) is value and _is_users_attribute(cls, name):
+            self._held.add(Variable(cls, name), value)
 
     def _note_function(self, function: types.FunctionType) -> None:
         """Its variables, and those of the functions in its module that it calls."""

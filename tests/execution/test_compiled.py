@@ -306,6 +306,18 @@ def test_a_session_gets_threads_by_its_work(monkeypatch, rows, threads):
     assert new.get_session_options().intra_op_num_threads == threads
 
 
+def test_a_dynamic_session_has_few_threads_only_while_its_work_is_small(monkeypatch):
+    monkeypatch.setenv("GLUONNX_NUM_THREADS", "3")
+    net, counts = dense(executor="onnxruntime"), []
+    for rows in (2, 3, 4, 5, 6, 200_000):
+        before = set(session._sessions)
+        check(net, rand(rows, 30))
+        counts += [
+            x.get_session_options().intra_op_num_threads for x in {*session._sessions} - before
+        ]
+    assert counts == [1, 1, 1, 1, 2, 3]
+
+
 def test_a_session_keeps_the_constants_that_it_reads_in_place():
     shift = rand(300, 400)
     held, want = weakref.ref(shift), shift + 1

@@ -126,6 +126,14 @@ def test_a_counter_goes_on_whether_or_not_it_shows_at_once(monkeypatch, step, re
     assert calls(net, 6) == [1, 1, 1, 1, 2, 2]
 
 
+def test_an_initializer_that_holds_an_array_still_gives_a_graph():
+    net = nn.Dense(1, in_units=1, weight_initializer=mx.init.Constant(mx.nd.array([[3]])))
+    net.initialize()
+    net.hybridize()
+    with warnings.catch_warnings(action="error"):
+        assert calls(net, 1) == [3]
+
+
 def test_export_leaves_a_counter_alone():
     net = block(lambda self, F, x: x * in_an_attribute(self), count=0)
     net(ONE)

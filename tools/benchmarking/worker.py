@@ -94,7 +94,7 @@ def make_step(engine: str, kind: str, name: str, folder: str, report: dict[str, 
         importlib.import_module("onnx")
         return _export_step(mx, name, stem)
     if engine == "gluonnx":  # as for the plain session, loading the libraries is not counted
-        importlib.import_module("gluonnx.backends.session")
+        importlib.import_module("gluonnx.backends.cpu.backend")
     return _gluon_step(mx, engine, kind, name)
 
 

@@ -29,7 +29,7 @@ _CONTINUOUS = {
     *("AveragePool", "MaxPool", "ResizeLinear", "ResizeNearest", "RoiAlign", "MaxRoiPool"),
     *("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Softmax", "LogSoftmax", "LRN"),
     *("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization"),
-    *("OnBackward", "WithGradient"),
+    *("Marked", "WithGradient"),
 }
 _NORMALIZING = {"BatchNormalizationTraining", "InstanceNormalization", "LayerNormalization"}
 _BIASED = {"Conv", "ConvTranspose", "Gemm", "BatchNormalization"}

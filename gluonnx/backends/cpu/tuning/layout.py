@@ -33,7 +33,7 @@ from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Step
 from gluonnx.primitives.windows import Window
 
-_ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Relu", "LeakyRelu", "Clip", "OnBackward"})
+_ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Relu", "LeakyRelu", "Clip", "Marked"})
 _LONG_ROW = 32  # channels, from which copying a row outweighs the cost of its index
 _SMALL_IMAGE, _TINY_IMAGE = 256, 49  # pixels
 
