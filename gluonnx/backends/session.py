@@ -25,7 +25,7 @@ from gluonnx.transforms.safeguards.table import name_of
 
 CPU_PROVIDER = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # errors are raised, so they need no log line
-_WORTH_MEMORY, _WORTH_FREEING = 4e9, 1e6  # multiply-adds
+_WORTH_MEMORY, _WORTH_FREEING = 4e9, 2e7  # multiply-adds
 _WORK_PER_COPIED_BYTE, _MOST_COPIED_BYTES = 64, 1 << 22
 _WITHOUT_COPY = "session.use_external_initializer_file_buffers_directly"
 _sessions: weakref.WeakSet[InferenceSession] = weakref.WeakSet()

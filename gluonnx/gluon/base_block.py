@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import textwrap
 import warnings
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -14,7 +13,7 @@ from gluonnx.base import ArgumentError
 from gluonnx.converters.files import PathLike, naming, staged
 from gluonnx.converters.params import by_variable
 from gluonnx.execution.cache import Lock
-from gluonnx.gluon.edits import Edits
+from gluonnx.gluon.edits import EditedDict, Edits
 from gluonnx.gluon.naming import NameScope, name_block
 from gluonnx.gluon.outline_file import outline, saved_places
 from gluonnx.gluon.parameter import Contexts, Parameter
@@ -74,7 +73,7 @@ class Block:
         self._prefix, self._params = name_block(prefix, params, self._alias())
         self._name = self._prefix.removesuffix("_")
         self._scope = NameScope(self._prefix, self._params, transparent=prefix == "")
-        self._children, self._reg_params = OrderedDict(), {}
+        self._children, self._reg_params = EditedDict(), {}
         self._forward_hooks: dict[int, Any] = {}
         self._forward_pre_hooks: dict[int, Any] = {}
 

@@ -65,6 +65,7 @@ class Snapshot:
         self._views: list[Iterable[object]] = []
         self._items: list[object] = []
         self._arrays: list[tuple[Array, Array]] = []
+        self.is_empty = True
         self.add(*values)
 
     def add(self, *values: object) -> None:
@@ -92,6 +93,7 @@ class Snapshot:
                 pending += value
             elif _is_users_data(value):
                 pending.append(vars(value))
+        self.is_empty = not (self._views or self._arrays)
 
     def _watch(self, view: Iterable[object]) -> Iterable[object]:
         self._views += view, _END

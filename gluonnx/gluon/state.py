@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING
 
-from gluonnx.gluon.edits import Edits
+from gluonnx.gluon.edits import EditedDict, Edits
 from gluonnx.gluon.parameter import Parameter
 from gluonnx.gluon.snapshot import Snapshot, Variable
 
@@ -53,7 +53,7 @@ class State:
 
     def __init__(self) -> None:
         self._blocks = weakref.WeakValueDictionary[int, "Block"]()
-        self._held = Snapshot()
+        self._held, self._counting = Snapshot(), Snapshot()  # the second only once it is sealed
         self._outer: list[Snapshot] = []  # of the contents of globals and closures
         self._noted: set[Hashable] = set()
         self._assigned: dict[tuple[int, str], tuple[Block, object]] = {}
@@ -138,14 +138,21 @@ class State:
         Global containers that the traced code itself changes are taken for logs, and left out.
         """
         outer = [root for each in self._outer if each.holds() for root in each.roots]
-        self._held = Snapshot(*self._held.roots, *self._values(), *outer)
+        roots = [*self._held.roots, *self._values(), *outer]
+        counting = [x for x in roots if isinstance(x, EditedDict)]
+        self._counting = Snapshot(*counting)
+        others = (x for x in roots if not isinstance(x, EditedDict))
+        self._held = Snapshot(*others, *(value for x in counting for value in x.values()))
         self._checked = Edits.latest
         self._editions = [(weakref.ref(x), _edition(x)) for x in self._blocks.values()]
         self._outer, self._noted, self._assigned = [], set(), {}
 
     def holds(self) -> bool:
         if self._checked != (latest := Edits.latest):
-            if any((x := ref()) is None or _edition(x) != then for ref, then in self._editions):
+            is_same = (
+                (x := ref()) is not None and _edition(x) == then for ref, then in self._editions
+            )
+            if not (all(is_same) and self._counting.holds()):
                 return False
             self._checked = latest
-        return self._held.holds()
+        return self._held.is_empty or self._held.holds()

@@ -136,7 +136,7 @@ def test_a_product_with_a_cast_transpose_trains(opened):
 def test_a_small_result_does_not_lie_in_its_sessions_memory(opened):
     net = mx.gluon.nn.HybridLambda(lambda F, x: F.exp(x).sum())
     net.hybridize()
-    values = net(mx.nd.zeros((1000, 1000)))._data
+    values = net(mx.nd.zeros((2000, 2000)))._data
     assert values.flags.owndata or values.base.flags.owndata
 
 

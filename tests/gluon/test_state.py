@@ -66,6 +66,30 @@ def test_a_change_in_a_layers_options_or_children_counts():
     assert net(x).shape == (1, 1, 7)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x.update(b=x["a"]),
+        lambda x: x.setdefault("c", x["a"]),
+        lambda x: x.__ior__({"c": x["b"]}),
+        lambda x: x.__delitem__("a"),
+        lambda x: x.pop("b"),
+        lambda x: x.move_to_end("a"),
+        lambda x: x.clear(),
+    ],
+)
+def test_every_way_to_change_the_children_counts(change):
+    net = nn.HybridSequential()
+    net.register_child(nn.HybridLambda(lambda F, x: x + 2), "a")
+    net.register_child(nn.HybridLambda(lambda F, x: x * 5), "b")
+    net.hybridize()
+    assert calls(net, 3) == [15] * 3
+    change(net._children)
+    hybridized = calls(net, 1)
+    net.hybridize(False)
+    assert hybridized == calls(net, 1) != [15]
+
+
 def scaled(x):
     return x * SETTINGS["scale"]
 

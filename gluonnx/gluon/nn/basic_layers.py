@@ -8,6 +8,7 @@ from typing import Any
 from gluonnx import ndarray, symbol
 from gluonnx.base import ArgumentError
 from gluonnx.gluon.block import Block, HybridBlock
+from gluonnx.gluon.edits import EditedDict
 
 # Libraries import `Activation` and `_BatchNorm` from this module too.
 from gluonnx.gluon.nn.activations import Activation, optional_activation  # noqa: F401
@@ -118,12 +119,9 @@ class Embedding(HybridBlock):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs = {
-            "input_dim": input_dim,
-            "output_dim": output_dim,
-            "dtype": dtype,
-            "sparse_grad": sparse_grad,
-        }
+        self._kwargs = EditedDict(
+            input_dim=input_dim, output_dim=output_dim, dtype=dtype, sparse_grad=sparse_grad
+        )
         self.weight = self.params.get(
             "weight",
             shape=(input_dim, output_dim),

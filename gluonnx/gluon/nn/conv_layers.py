@@ -59,7 +59,7 @@ class _Conv(HybridBlock):
         # Libraries read these and `_kwargs` under the names that MXNet gave them.
         self._channels, self._in_channels, self._op_name = channels, in_channels, op_name
         rank = len(kernel_size)
-        self._kwargs: dict[str, Any] = {
+        self._kwargs = {
             "kernel": kernel_size,
             "stride": per_axis(strides, rank),
             "dilate": per_axis(dilation, rank),

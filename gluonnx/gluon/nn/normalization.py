@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gluonnx.gluon.block import HybridBlock
+from gluonnx.gluon.edits import EditedDict
 from gluonnx.gluon.parameter import Parameter
 from gluonnx.gluon.parameter_dict import ParameterDict
 from gluonnx.ir.types import as_dtype
@@ -53,13 +54,13 @@ class _BatchNorm(_Normalization):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self._kwargs = {
-            "axis": axis,
-            "eps": epsilon,
-            "momentum": momentum,
-            "fix_gamma": not scale,
-            "use_global_stats": use_global_stats,
-        }
+        self._kwargs = EditedDict(
+            axis=axis,
+            eps=epsilon,
+            momentum=momentum,
+            fix_gamma=not scale,
+            use_global_stats=use_global_stats,
+        )
         if in_channels:
             self.in_channels = in_channels
 
@@ -119,7 +120,7 @@ class InstanceNorm(_Normalization):
     ) -> None:
         super().__init__(**kwargs)
         self._axis, self._epsilon = axis, epsilon
-        self._kwargs = {"eps": epsilon, "axis": axis, "center": center, "scale": scale}
+        self._kwargs = EditedDict(eps=epsilon, axis=axis, center=center, scale=scale)
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
         self.beta = self._vector("beta", in_channels, beta_initializer, center)
 
@@ -147,7 +148,7 @@ class LayerNorm(_Normalization):
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         self._axis, self._epsilon, self._center, self._scale = axis, epsilon, center, scale
-        self._kwargs = {"eps": epsilon, "axis": axis, "center": center, "scale": scale}
+        self._kwargs = EditedDict(eps=epsilon, axis=axis, center=center, scale=scale)
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
         self.beta = self._vector("beta", in_channels, beta_initializer, center)
 
@@ -172,7 +173,7 @@ class GroupNorm(_Normalization):
         super().__init__(prefix=prefix, params=params)
         self._num_groups, self._epsilon = num_groups, epsilon
         self._center, self._scale = center, scale
-        self._kwargs = {"eps": epsilon, "num_groups": num_groups, "center": center, "scale": scale}
+        self._kwargs = EditedDict(eps=epsilon, num_groups=num_groups, center=center, scale=scale)
         self.gamma = self._vector("gamma", num_groups, gamma_initializer, scale)
         self.beta = self._vector("beta", num_groups, beta_initializer, center)
 

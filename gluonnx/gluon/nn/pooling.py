@@ -42,7 +42,7 @@ class _Pooling(HybridBlock):
         super().__init__(**kwargs)
         rank = len(pool_size)
         check_layout(layout, rank)
-        self._kwargs: dict[str, Any] = {
+        self._kwargs = {
             "kernel": pool_size,
             "stride": pool_size if strides is None else per_axis(strides, rank),
             "pad": per_axis(padding, rank),
