@@ -86,8 +86,8 @@ class Predictor:
                 self._thaw()
             self._wait -= 1
             frozen = self._frozen
-            if frozen is None and self._wait < 0 and self._may_freeze(weights):
-                self._make_room(weights)
+            is_due = frozen is None and self._wait < 0 and self._may_freeze(weights)
+            if is_due and self._make_room(weights):
                 frozen = self._frozen = versions, self._compile(buffers, self._count)
             if frozen is not None:
                 return frozen[1], buffers[: self._count]
@@ -103,19 +103,26 @@ class Predictor:
             self._frozen, self._patience = None, self._patience * 2
         self._wait = self._patience
 
-    def _make_room(self, weights: Sequence[Buffer]) -> None:
+    def _make_room(self, weights: Sequence[Buffer]) -> bool:
         """Thaw the least recently used of those that hold the same weights, in any graph.
 
-        If there is room for only a few copies, none is kept for the sake of a single call.
+        If there is room for only a few copies, none is kept for the sake of a single call. A
+        newcomer that would displace a dynamic program in use, as a prompt would a decoder, waits.
         """
-        if weights:
-            known = _copiers.setdefault(max(weights, key=_bytes), [])
-            others = [x for ref in known if (x := ref()) and x._frozen]
-            known[:] = map(weakref.ref, [*others, self])
-            rivals = sorted((x for x in others if x._size == self._size), key=attrgetter("_used"))
-            worthy = [x for x in rivals if x._calls > 1 or self.most_copies >= MOST_EXACT]
-            for rival in {*rivals} - {*worthy[::-1][: self.most_copies - 1]}:
-                rival._thaw()
+        if not weights:
+            return True
+        known = _copiers.setdefault(max(weights, key=_bytes), [])
+        others = [x for ref in known if (x := ref()) and x._frozen]
+        known[:] = map(weakref.ref, [*others, self])
+        rivals = sorted((x for x in others if x._size == self._size), key=attrgetter("_used"))
+        worthy = [x for x in rivals if x._calls > 1 or self.most_copies >= MOST_EXACT]
+        displaced = {*rivals} - {*worthy[::-1][: self.most_copies - 1]}
+        if not self._calls and any(x._guards.is_dynamic and x in worthy for x in displaced):
+            self._wait = self._patience
+            return False
+        for rival in displaced:
+            rival._thaw()
+        return True
 
     def _compile(self, buffers: Sequence[Buffer], fed: int) -> Executable:
         """With all but the first `fed` inputs as constants."""

@@ -109,6 +109,17 @@ def test_sessions_hold_no_more_copies_of_the_weights_than_allowed(opened, monkey
         assert [len(x.get_inputs()) for x in set(session._sessions) - before].count(1) == 1
 
 
+def test_a_new_kind_of_call_leaves_the_constants_to_a_dynamic_program_in_use(opened, monkeypatch):
+    monkeypatch.setattr(prediction, "MOST_COPIED_BYTES", 1)
+    net = dense()
+    for rows in range(2, 8):
+        check(net, rand(rows, 30))
+    opened.clear()
+    for shape in [(2, 3, 30), (8, 30), (9, 30)]:
+        check(net, rand(*shape))
+    assert opened == [2]
+
+
 def test_a_shape_that_keeps_coming_gets_a_program_of_its_own(opened):
     net = dense()
     for rows in (*range(2, 10), *[9] * 100):

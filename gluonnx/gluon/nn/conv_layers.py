@@ -7,6 +7,7 @@ from typing import Any
 
 from gluonnx.base import ArgumentError, numeric_types
 from gluonnx.gluon.block import HybridBlock
+from gluonnx.gluon.edits import EditedDict
 from gluonnx.gluon.nn import pooling
 from gluonnx.gluon.nn.activations import optional_activation
 from gluonnx.gluon.nn.pooling import *  # noqa: F403
@@ -59,16 +60,17 @@ class _Conv(HybridBlock):
         # Libraries read these and `_kwargs` under the names that MXNet gave them.
         self._channels, self._in_channels, self._op_name = channels, in_channels, op_name
         rank = len(kernel_size)
-        self._kwargs = {
-            "kernel": kernel_size,
-            "stride": per_axis(strides, rank),
-            "dilate": per_axis(dilation, rank),
-            "pad": per_axis(padding, rank),
-            "num_filter": channels,
-            "num_group": groups,
-            "no_bias": not use_bias,
-            "layout": layout,
-        } | ({} if adj is None else {"adj": adj})
+        self._kwargs = EditedDict(
+            kernel=kernel_size,
+            stride=per_axis(strides, rank),
+            dilate=per_axis(dilation, rank),
+            pad=per_axis(padding, rank),
+            num_filter=channels,
+            num_group=groups,
+            no_bias=not use_bias,
+            layout=layout,
+            **({} if adj is None else {"adj": adj}),
+        )
         shape = weight_shape(self._kwargs, in_channels, transposed=op_name == "Deconvolution")
         self.weight = self.params.get(
             "weight", shape=shape, init=weight_initializer, allow_deferred_init=True

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gluonnx.gluon.block import HybridBlock
+from gluonnx.gluon.edits import EditedDict
 from gluonnx.gluon.nn.windows import PerAxis, check_layout, per_axis, sizes
 
 __all__ = [
@@ -42,15 +43,16 @@ class _Pooling(HybridBlock):
         super().__init__(**kwargs)
         rank = len(pool_size)
         check_layout(layout, rank)
-        self._kwargs = {
-            "kernel": pool_size,
-            "stride": pool_size if strides is None else per_axis(strides, rank),
-            "pad": per_axis(padding, rank),
-            "global_pool": global_pool,
-            "pool_type": pool_type,
-            "layout": layout,
-            "pooling_convention": "full" if ceil_mode else "valid",
-        } | ({} if count_include_pad is None else {"count_include_pad": count_include_pad})
+        self._kwargs = EditedDict(
+            kernel=pool_size,
+            stride=pool_size if strides is None else per_axis(strides, rank),
+            pad=per_axis(padding, rank),
+            global_pool=global_pool,
+            pool_type=pool_type,
+            layout=layout,
+            pooling_convention="full" if ceil_mode else "valid",
+            **({} if count_include_pad is None else {"count_include_pad": count_include_pad}),
+        )
 
     def _alias(self) -> str:
         return "pool"
