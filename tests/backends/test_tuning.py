@@ -28,6 +28,10 @@ def default_settings(monkeypatch):
     monkeypatch.delenv("GLUONNX_EXECUTOR", raising=False)
 
 
+def for_training(program):
+    return tuning.for_training(program, nchwc_block_size)
+
+
 def differentiated(program):
     """The outputs, and the gradients of half their squares."""
     grads = prim.gradients(program.outputs, program.outputs, program.inputs)
@@ -84,15 +88,52 @@ def test_im2col(sizes, filters, window):
     assert_same(tuned, lambda *x: conv(*x, window=window), arrays, 2)
 
 
-@pytest.mark.parametrize("window", [SAME, Window.of((2, 3), (2, 2), (1, 1, 0, 1))])
-def test_depthwise_convolution_of_a_small_image(window):
+needs_nchwc = pytest.mark.skipif(not nchwc_block_size(), reason="no NCHWc kernels")
+
+
+@needs_nchwc
+@pytest.mark.parametrize(
+    ("sizes", "window"),
+    [
+        ((4, 5), SAME),
+        ((1, 1), SAME),
+        ((2, 1), Window.of((5, 5), pads=(2, 2, 2, 2))),
+        ((8, 7), SAME._replace(strides=(2, 2))),
+        ((4, 5), Window.of((2, 3), (2, 2), (1, 1, 0, 1))),
+        ((9, 12), Window.of((3, 2), (3, 4))),
+        ((9, 8), Window.of((3, 3), (1, 2), (2, 4, 1, 0), (2, 3))),
+        ((3, 4), Window.of((1, 1), (2, 1))),
+    ],
+)
+def test_depthwise_convolution(sizes, window):
     def function(*inputs):
         return conv(*inputs, window=window, group=32)
 
-    arrays = arrays_of((2, 32, 4, 5), (32, 1, *window.kernel_shape), (32,))
-    tuned = tuning.for_training(traced(function, arrays))
-    assert "Conv" not in names(tuned)
+    arrays = arrays_of((3, 32, *sizes), (32, 1, *window.kernel_shape), (32,))
+    tuned = for_training(traced(function, arrays))
+    assert "DepthwiseConv" in names(tuned)
     assert_same(tuned, function, arrays, 2)
+    both = differentiated(tuned)
+    for on_numpy, got in zip(both.run(arrays), run(both, arrays)):
+        assert_close(on_numpy, got)
+
+
+@needs_nchwc
+def test_depthwise_convolution_with_a_constant_weight_and_gradient():
+    x, weight, head = arrays_of((2, 32, 4, 5), (32, 1, 3, 3), (2, 32, 4, 5))
+
+    def function(x, other):
+        return conv(
+            conv(x, prim.constant(weight), window=SAME, group=32), other, window=SAME, group=32
+        )
+
+    plain = traced(function, [x, weight])
+    tuned, plain = (
+        Program(p.inputs, prim.gradients(p.outputs, [prim.constant(head)], p.inputs))
+        for p in (for_training(plain), plain)
+    )
+    for got, want in zip(run(tuned, [x, weight]), plain.run([x, weight])):
+        assert_close(got, want)
 
 
 def back_and_forth(x):
@@ -161,7 +202,7 @@ def test_the_first_largest_gets_the_gradient(kernel):
         return prim.tanh(prim.gemm(column, prim.constant([[0.5]], x.dtype))) + 2
 
     plain = traced(function, [x])
-    tuned = differentiated(tuning.for_training(plain))
+    tuned = differentiated(for_training(plain))
     assert "MaxPoolIndices" not in names(tuned)
     assert_close(run(tuned, [x])[1], differentiated(plain).run([x])[1])
 
@@ -174,7 +215,7 @@ def test_clip_masks_by_a_product_only_between_convolutions(guards_a_root):
 
     arrays = arrays_of(IMAGE, (2, 4, 3, 3))
     arrays[0][0, 0, 0, 0] = 0.5
-    tuned = tuning.for_training(traced(function, arrays))
+    tuned = for_training(traced(function, arrays))
     assert ("Where" in names(differentiated(tuned))) == guards_a_root
     assert_same(tuned, function, arrays, 1)
 
@@ -184,7 +225,7 @@ def test_the_gradient_of_relu_is_exact():
     plain = traced(prim.relu, [x])
     grads = [
         Program(p.inputs, prim.gradients(p.outputs, [prim.ones_like(p.outputs[0])], p.inputs))
-        for p in (tuning.for_training(plain), plain)
+        for p in (for_training(plain), plain)
     ]
     assert "Sign" not in names(grads[0])
     np.testing.assert_array_equal(*(run(each, [x]) for each in grads))

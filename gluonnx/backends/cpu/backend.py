@@ -21,8 +21,8 @@ class CPU(Provider):
         super().__init__(CPU_PROVIDER)
 
     def early_passes(self, training: bool) -> Sequence[Pass]:
-        for_inference = functools.partial(tuning.for_inference, nchwc_block_size=nchwc_block_size)
-        return [tuning.for_training if training else for_inference]
+        tuned = tuning.for_training if training else tuning.for_inference
+        return [functools.partial(tuned, nchwc_block_size=nchwc_block_size)]
 
     def load(self, program: Program) -> Stage:
         """onnxruntime copies an output that is a `Reshape`, so numpy makes the last ones."""

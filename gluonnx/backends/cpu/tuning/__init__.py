@@ -50,9 +50,13 @@ def for_inference(program: Program, nchwc_block_size: Callable[[], int | None]) 
     return _applied(program, [direct, folding, (without_joins, {"Concat"}), (layouts, {"Conv"})])
 
 
-def for_training(program: Program) -> Program:
+def for_training(program: Program, nchwc_block_size: Callable[[], int | None]) -> Program:
     """The program in a form whose gradient is fast too."""
-    layout = partial(channels_last, training=True)
+
+    def layout(program: Program) -> Program:
+        filters = Filters(block_size) if (block_size := nchwc_block_size()) else None
+        return channels_last(program, training=True, reorderer=filters)
+
     direct = partial(with_direct_convolutions, training=True), {"Conv"}
     return _applied(
         program, [direct, (with_mask_gradients, {"Relu", "Clip", "MaxPool"}), (layout, {"Conv"})]

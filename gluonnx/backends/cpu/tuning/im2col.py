@@ -12,7 +12,6 @@ from gluonnx import primitives as prim
 from gluonnx.backends.cpu.tuning.pixels import (
     OUTSIDE,
     as_rows,
-    column_sum,
     grid_of,
     sizes_of,
     take,
@@ -37,12 +36,3 @@ def convolve(image: Tensor, weight: Tensor, window: Window) -> Tensor:
         kernels = take(as_rows(prim.swap_axes(kernels, 1, 2)), chosen)
     matrices = prim.reshape(patches, (len(reads), -1)), prim.reshape(kernels, (filters, -1))
     return prim.reshape(prim.gemm(*matrices, transB=1), (*table.shape[1:], filters))
-
-
-def convolve_depthwise(image: Tensor, weight: Tensor, window: Window) -> Tensor:
-    """With one filter for each channel."""
-    table, channels = window_table(grid_of(image), window), image.shape[3]
-    patches = take(as_rows(image), table.reshape(window.taps, -1))
-    kernels = prim.swap_axes(prim.reshape(weight, (channels, window.taps)), 0, 1)
-    sums = column_sum(prim.reshape(patches * prim.unsqueeze(kernels, 1), (window.taps, -1)))
-    return prim.reshape(sums, (*table.shape[1:], channels))

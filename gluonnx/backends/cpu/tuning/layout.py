@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gluonnx import primitives as prim
-from gluonnx.backends.cpu.tuning import batch_norm, im2col, nchwc_tiles, winograd
+from gluonnx.backends.cpu.tuning import batch_norm, depthwise, im2col, nchwc_tiles, winograd
 from gluonnx.backends.cpu.tuning.costs import Layer, best_winograd
 from gluonnx.backends.cpu.tuning.exactness import DIRECT
 from gluonnx.backends.cpu.tuning.filters import Filters
@@ -35,7 +35,7 @@ from gluonnx.primitives.windows import Window
 
 _ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Relu", "LeakyRelu", "Clip", "Marked"})
 _LONG_ROW = 32  # channels, from which copying a row outweighs the cost of its index
-_SMALL_IMAGE, _TINY_IMAGE = 256, 49  # pixels
+_SMALL_IMAGE = 256  # pixels
 
 
 def _was_last(x: Tensor) -> bool:
@@ -51,7 +51,7 @@ def _is_elementwise(step: Step) -> bool:
 
 
 def channels_last(program: Program, training: bool, reorderer: Filters | None = None) -> Program:
-    """With `training`, the cost of the gradient counts too."""
+    """With `training`, the cost of the gradient counts too. NCHWc kernels need a `reorderer`."""
     last = functools.cache(_last)  # readers share one `Transpose`, forward and backward
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
@@ -95,7 +95,7 @@ def _convolution(
     frozen = weight.array is not None and not training
     block_size = (
         reorderer.block_size
-        if reorderer and all(each.array is not None for each in (weight, *bias))
+        if reorderer and frozen and all(each.array is not None for each in bias)
         else None
     )
     layer = Layer(window, grid_of(image), channels, filters, frozen, block_size)
@@ -103,17 +103,21 @@ def _convolution(
         if reorderer and layer.is_nchwc:
             return [nchwc_tiles.convolve(image, weight, *bias, tiling=tiling, filters=reorderer)]
         return [winograd.convolve(image, weight, *bias, tiling=tiling)]
-    if frozen or not _suits_im2col(x, window):
+    if frozen:
         return []
-    pixels = math.prod(map(int, window.counts(x.shape[2:])))
-    if group == 1 and (pixels <= _SMALL_IMAGE or _was_last(x)):
+    if group == 1 and _suits_im2col(x, window, training):
         return [plus_bias(im2col.convolve(image, weight, window), *bias)]
-    if group == filters and channels == 1 and pixels <= _TINY_IMAGE:
-        return [plus_bias(im2col.convolve_depthwise(image, weight, window), *bias)]
+    is_depthwise = group == filters and channels == 1
+    if is_depthwise and reorderer and depthwise.suits(filters, window, reorderer.block_size):
+        return [plus_bias(depthwise.convolve(image, weight, window, reorderer.block_size), *bias)]
     return []
 
 
-def _suits_im2col(x: Tensor, window: Window) -> bool:
-    """Whether every window meets the image, whose rows are worth gathering."""
+def _suits_im2col(x: Tensor, window: Window, training: bool) -> bool:
+    """Whether nothing need be gathered, or else rows that are worth it, in every window."""
+    if window.is_pointwise and (training or _was_last(x)):
+        return True
+    if math.prod(map(int, window.counts(x.shape[2:]))) > _SMALL_IMAGE and not _was_last(x):
+        return False
     meets = all(pad < size for pad, size in zip(window.pads, window.kernel_shape * 2))
     return meets and set(window.dilations) == {1} and sizes_of(x)[1] >= _LONG_ROW
