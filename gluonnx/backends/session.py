@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from onnx import ModelProto
-from onnxruntime import InferenceSession, SessionOptions
+from onnxruntime import InferenceSession, RunOptions, SessionOptions
 
 from gluonnx.backends.buffer import Buffer, DeviceValue
 from gluonnx.backends.threads import thread_count
@@ -116,13 +116,15 @@ class Session:
         cheap = min(work / _WORK_PER_COPIED_BYTE, _MOST_COPIED_BYTES) / len(self._outputs)
         self._copied_bytes = cheap if work > _WORTH_FREEING else 0
 
-    def run(self, buffers: Sequence[Buffer], sizes: object = None) -> list[Buffer]:
+    def run(
+        self, buffers: Sequence[Buffer], sizes: object, options: RunOptions | None = None
+    ) -> list[Buffer]:
         """A result would keep the session's whole arena alive, so one that is small is copied."""
         feeds, outputs = {}, []
         for name, buffer in zip(self._inputs, buffers):
             feeds[name] = buffer.host
         try:
-            results = self._core.run(self._outputs, feeds, None)
+            results = self._core.run(self._outputs, feeds, options)
         except Exception as error:
             raise failure(error) from None
         for x in results:

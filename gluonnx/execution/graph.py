@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, cast
 
+from gluonnx.backends.backend import Backend
 from gluonnx.backends.buffer import Buffer, types_of
 from gluonnx.backends.choice import backend_for, executor_name
 from gluonnx.execution.cache import Cache
@@ -30,6 +31,7 @@ class CompiledGraph:
     """Takes a buffer for each of `names`: first the data, then the `weights`, which change seldom.
 
     Args:
+        executor: its name, or the backend for every context.
         dynamic: the types of the inputs whose dynamic sizes the graph's attributes may mention.
     """
 
@@ -37,10 +39,11 @@ class CompiledGraph:
         self,
         graph: Graph,
         weights: Collection[str],
-        executor: str | None = None,
+        executor: str | Backend | None = None,
         dynamic: Mapping[str, Type] = {},
     ) -> None:
-        self.graph, self._executor, self._dynamic = graph, executor_name(executor), dynamic
+        self.graph, self._dynamic = graph, dynamic
+        self._executor = executor if isinstance(executor, Backend) else executor_name(executor)
         every = dict.fromkeys([*(node.name for node in graph.variables), *dynamic])
         self.names = sorted(every, key=weights.__contains__)
         self.data_count = sum(name not in weights for name in every)
@@ -65,7 +68,8 @@ class CompiledGraph:
             self._cache.expect([self._dynamic.get(*each) for each in zip(self.names, types)])
 
         def build(guards: Guards) -> Predictor | Differentiator:
-            backend = backend_for(purpose.gpu, self._executor)
+            chosen = self._executor
+            backend = chosen if isinstance(chosen, Backend) else backend_for(purpose.gpu, chosen)
             lowered = self.lowered(guards.types, purpose.training)
             if purpose.wrt:
                 return Differentiator(lowered, backend, guards, purpose.wrt)

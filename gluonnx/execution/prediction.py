@@ -21,9 +21,8 @@ from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import constant
 from gluonnx.transforms.lower import Lowered
 
-MOST_COPIED_BYTES = (
-    256 << 20
-)  # of one set of weights in all its sessions; one copy is always allowed
+# Of one set of weights in all its sessions. One copy is always allowed.
+MOST_COPIED_BYTES = 256 << 20
 _FIRST_PATIENCE = 32
 
 # By the largest of a set of weights, the predictors that have had it as a constant.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter, is_
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from gluonnx import primitives as prim
 from gluonnx.backends.buffer import Buffer
 from gluonnx.base import ArgumentError, MXNetError, as_list, located
 from gluonnx.context import Context, usable_context
-from gluonnx.execution import eager
-from gluonnx.execution.tape import Operation, Value
+from gluonnx.execution import eager, heavy
+from gluonnx.execution.graph import CompiledGraph
+from gluonnx.execution.tape import GraphCall, Operation, Value
 from gluonnx.execution.training import Blend
 from gluonnx.frontend.arguments import arrange_inputs, split_arguments
 from gluonnx.frontend.operand import Concrete, Operand
@@ -24,6 +25,7 @@ from gluonnx.primitives.program import REFUSALS, array_of
 from gluonnx.primitives.tensor import Tensor
 from gluonnx.transforms.decompose import Subgraph
 
+Result = TypeVar("Result", bound=Concrete)
 ArrayClass = Callable[[], type[Concrete]]
 
 # The arguments that can be part of the key of a known call.
@@ -91,6 +93,16 @@ def _run(
         inputs, attrs = _arguments(op, args, kwargs)
     except MXNetError as error:
         raise located(error, op_name) from None
+    if not (shape_only or subgraphs) and (
+        graph := heavy.graph_for(op, attrs, [*map(_buffer_of, inputs)])
+    ):
+        ordered, place = [inputs[int(name)] for name in graph.names], _context(ctx, inputs)
+        try:
+            arrays = run_graph(graph, ordered, place, cls() if numpy else type(inputs[0]))
+        except MXNetError:  # numpy says why, or manages
+            pass
+        else:
+            return _one_or_all(arrays) if out is None else deliver(op_name, arrays, out)
     values, tensors = _recorded(inputs) if mode.recording and not shape_only else ([], [])
     tensors = tensors or [prim.constant(x._buffer.host) for x in inputs]
     try:
@@ -110,6 +122,22 @@ def _run(
     wrap = (inputs[0] if inputs and not numpy else cls())._wrap
     outputs = _outputs(results, tensors, values, wrap, _context(ctx, inputs), blends)
     return outputs if out is None else deliver(op_name, as_list(outputs), out)
+
+
+def run_graph(
+    graph: CompiledGraph, arrays: Sequence[Concrete], ctx: Context, cls: type[Result]
+) -> list[Result]:
+    """Run a compiled graph on an array for each of its names, as one entry of the tape."""
+    buffers = [x._buffer for x in arrays]
+    inputs = [x._value() for x in arrays] if mode.recording else ()
+    wrt = tuple([i for i, x in enumerate(inputs) if x.entry]) if inputs else ()
+    if not wrt:
+        return [cls._over(x, ctx) for x in graph.predict(buffers, mode.training, ctx._gpu)]
+    run = graph.forward(buffers, mode.training, ctx._gpu, wrt)
+    entry, outputs = GraphCall(inputs, run), [cls._over(x, ctx) for x in run.outputs]
+    for position, x in enumerate(outputs):
+        x._track(entry, position)
+    return outputs
 
 
 def _context(given: Context | None, args: Sequence[object]) -> Context:
@@ -137,6 +165,10 @@ def _outputs(
         entry = Operation(values, [*map(_buffer_of, outputs)], tensors, results, blends)
         for position, output in enumerate(outputs):
             output._taped, output._output = entry, position
+    return _one_or_all(outputs)
+
+
+def _one_or_all(outputs: list[Concrete]) -> Concrete | list[Concrete]:
     return outputs[0] if len(outputs) == 1 else outputs
 
 

@@ -15,6 +15,7 @@ from gluonnx.execution.cache import Cache
 from gluonnx.execution.graph import CompiledGraph
 from gluonnx.execution.monitor import Layers
 from gluonnx.execution.prediction import Predictor
+from gluonnx.frontend.invoke import run_graph
 from gluonnx.gluon.base_block import Block
 from gluonnx.gluon.block_trace import BlockTrace, Result, Signature
 from gluonnx.gluon.state import State
@@ -25,7 +26,6 @@ from gluonnx.ir.guards import Guards
 from gluonnx.ir.mode import mode, switched
 from gluonnx.ir.types import DType
 from gluonnx.ndarray.ndarray import NDArray, array_class
-from gluonnx.ndarray.recording import run_graph
 from gluonnx.ops.nodes import with_sizes
 
 if TYPE_CHECKING:

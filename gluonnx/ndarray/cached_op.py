@@ -7,10 +7,9 @@ from typing import Any
 
 from gluonnx.base import ArgumentError, LeftOutAttribute, listed
 from gluonnx.execution.graph import CompiledGraph
-from gluonnx.frontend.invoke import deliver
+from gluonnx.frontend.invoke import deliver, run_graph
 from gluonnx.frontend.operand import Symbolic
 from gluonnx.ndarray.ndarray import NDArray
-from gluonnx.ndarray.recording import run_graph
 from gluonnx.ops.nodes import weight_names
 
 

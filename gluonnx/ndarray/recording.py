@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from gluonnx import primitives as prim
 from gluonnx.backends.buffer import Buffer
 from gluonnx.base import ArgumentError, MXNetError, ShapeError
-from gluonnx.context import Context
-from gluonnx.execution.graph import CompiledGraph
-from gluonnx.execution.tape import GraphCall, Tape, TapeEntry, Value, recorded, twice_error
+from gluonnx.execution.tape import Tape, TapeEntry, Value, recorded, twice_error
 from gluonnx.frontend.operand import Concrete, refuse_in_trace
-from gluonnx.ir.mode import mode, switched
-
-Result = TypeVar("Result", bound=Concrete)
+from gluonnx.ir.mode import switched
 
 
 class Leaf(TapeEntry):
@@ -28,22 +23,6 @@ class Leaf(TapeEntry):
         super().__init__((), ())
         self.grad, self.req = grad, req
         self.fresh = False  # whether backward has written `grad` since the last optimizer step
-
-
-def run_graph(
-    graph: CompiledGraph, arrays: Sequence[Concrete], ctx: Context, cls: type[Result]
-) -> list[Result]:
-    """Run a compiled graph on an array for each of its names, as one entry of the tape."""
-    buffers = [x._buffer for x in arrays]
-    inputs = [x._value() for x in arrays] if mode.recording else ()
-    wrt = tuple([i for i, x in enumerate(inputs) if x.entry]) if inputs else ()
-    if not wrt:
-        return [cls._over(x, ctx) for x in graph.predict(buffers, mode.training, ctx._gpu)]
-    run = graph.forward(buffers, mode.training, ctx._gpu, wrt)
-    entry, outputs = GraphCall(inputs, run), [cls._over(x, ctx) for x in run.outputs]
-    for position, x in enumerate(outputs):
-        x._track(entry, position)
-    return outputs
 
 
 def store_gradient(target: Buffer, grad: Value | None, req: str) -> None:

@@ -11,7 +11,7 @@ import pytest
 
 import gluonnx as mx
 from gluonnx import primitives as prim
-from gluonnx.backends import provider, session
+from gluonnx.backends import session
 from gluonnx.backends.choice import backend_for
 from gluonnx.backends.executable import compile
 from gluonnx.execution import prediction
@@ -19,21 +19,6 @@ from gluonnx.execution.cache import MOST_ENTRIES
 from gluonnx.ir.types import Type
 from gluonnx.primitives.program import Program
 from tests.support import assert_close, rand
-
-
-@pytest.fixture
-def opened(monkeypatch):
-    """The number of inputs of each onnxruntime session that is created."""
-    counts, original = [], session.open_session
-
-    def counting(*args):
-        result = original(*args)
-        counts.append(len(result.get_inputs()))
-        return result
-
-    monkeypatch.setattr(provider, "open_session", counting)
-    monkeypatch.delenv("GLUONNX_EXECUTOR", raising=False)
-    return counts
 
 
 def dense(**options):

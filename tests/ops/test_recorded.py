@@ -1,12 +1,15 @@
 """Every case recorded from MXNet 1.9.1, by every route. tools/record_operators.py writes them."""
 
 import warnings
+from collections import OrderedDict
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import gluonnx as mx
 from gluonnx.base import DynamicShapeError, UnsupportedError
+from gluonnx.execution import eager, heavy
 from gluonnx.symbol.arraylike import evaluate
 from tests.support import assert_close, recorded_cases, run_onnx, value
 
@@ -56,6 +59,14 @@ def repeatedly(symbol, case):
     assert all(x._data.flags.c_contiguous and x._data.flags.writeable for x in outputs)
     made = [x for x, entry in zip(outputs, symbol._graph.outputs) if not entry.node.is_variable]
     assert not any(np.shares_memory(x._data, y._data) for x in made for y in arrays.values())
+
+
+def as_heavy_calls(symbol, case):
+    """As if every operator were worth an onnxruntime session."""
+    least = dict.fromkeys(["_LEAST_ELEMENTS", "_ELEMENTS_FOR_A_SESSION", "_LEAST_WORK"], 1)
+    with patch.multiple(heavy, _signatures=OrderedDict(), **least), patch.dict(eager.known):
+        eager.known.clear()
+        imperatively(symbol, case)
 
 
 def bound(symbol, case):
@@ -122,6 +133,7 @@ def test_operator_gives_what_mxnet_gave(case, monkeypatch):
         assert symbol.list_outputs() == case["output_names"]
         imperatively(symbol, case)
         repeatedly(symbol, case)
+        as_heavy_calls(symbol, case)
         inferred(symbol, case)
         for executor in ("numpy", "onnxruntime"):
             monkeypatch.setenv("GLUONNX_EXECUTOR", executor)

@@ -24,6 +24,9 @@ class CPU(Provider):
         tuned = tuning.for_training if training else tuning.for_inference
         return [functools.partial(tuned, nchwc_block_size=nchwc_block_size)]
 
+    def stage(self, program: Program) -> Stage:
+        return super().load(program)
+
     def load(self, program: Program) -> Stage:
         """onnxruntime copies an output that is a `Reshape`, so numpy makes the last ones."""
         taken = {x.key for x in (*program.inputs, *program.outputs)}
@@ -32,7 +35,7 @@ class CPU(Provider):
             if (source := _reshaped(x)) and source[0].key not in taken:
                 outputs[position], shapes[position] = source
                 taken.add(source[0].key)
-        stage = super().load(Program(program.inputs, outputs))
+        stage = self.stage(Program(program.inputs, outputs))
 
         def run(buffers: Sequence[Buffer], sizes: Mapping[str, Size]) -> list[Buffer]:
             results = stage(buffers, sizes)
