@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from benchmarking.workloads import WORKLOADS
 
 TOOLS = Path(__file__).resolve().parent.parent
 TOLERANCE = 2e-3  # of the largest value in the answer
-_REST = 0.1  # seconds, in which the threads of the last engine stop spinning
+_COMPARED_STEPS = 3
+_WARMING_TURNS = 3
+_NEW_PROCESSES = 3  # at most, where only a first step is timed
 
 
 class BenchmarkError(Exception):
@@ -36,58 +40,69 @@ class Setup:
     folder: str
 
     def python(self, engine: str) -> str | None:
+        if engine == "openvino" and not importlib.util.find_spec("openvino"):
+            return None
         others = {"mxnet": self.mxnet, "mkldnn": self.mxnet, "pytorch": self.pytorch}
         return others.get(engine, sys.executable)
 
     def environment(self) -> dict[str, str]:
         names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
         paths = os.pathsep.join(map(str, (TOOLS, TOOLS.parent)))
-        return {**os.environ, **dict.fromkeys(names, str(self.threads)), "PYTHONPATH": paths}
+        threads = dict.fromkeys(names, str(self.threads))
+        return {**os.environ, **threads, "PYTHONPATH": paths, "ORT_DISABLE_TELEMETRY": "1"}
 
 
-class Worker:
-    """The process of one engine, and what has been measured in it. Sizes are in MiB."""
+@dataclass
+class Result:
+    """What has been measured of one engine. Times are in seconds, and sizes in MiB."""
 
-    def __init__(self, title: str, process: subprocess.Popen[str], log: Any) -> None:
-        self._title, self._process, self._log = title, process, log
-        self.start = self._reply()
-        self.times: list[float] = []
-        self.peak = self.present = 0.0
+    times: list[float] = field(default_factory=list)
+    peak: float = 0.0
+    added: float = 0.0  # how far the peak lies above the size before the last turn
 
-    def _reply(self) -> dict[str, Any]:
-        if line := next(self._process.stdout or iter(()), ""):
-            return json.loads(line)
-        self._log.seek(0)
-        raise BenchmarkError(f"{self._title} failed:\n{self._log.read()[-2000:]}")
-
-    def run(self, seconds: float, count: int = 1) -> list[float]:
-        print(seconds, count, file=self._process.stdin, flush=True)
-        reply = self._reply()
-        self.peak, self.present = reply["peak"], reply["present"]
-        return reply["times"]
+    def add(self, turn: dict[str, Any]) -> None:
+        self.times += turn["times"]
+        self.peak, self.added = max(self.peak, turn["peak"]), turn["peak"] - turn["before"]
 
     @property
     def median(self) -> float:
         return statistics.median(self.times)
 
 
+class Worker:
+    """The process of one engine. It is stopped between turns, so that no thread of it spins."""
+
+    def __init__(self, title: str, process: subprocess.Popen[str], log: IO[str]) -> None:
+        self._title, self._process, self._log = title, process, log
+
+    def reply(self) -> dict[str, Any]:
+        if line := next(self._process.stdout or iter(()), ""):
+            self._process.send_signal(signal.SIGSTOP)
+            return json.loads(line)
+        self._log.seek(0)
+        raise BenchmarkError(f"{self._title} failed:\n{self._log.read()[-2000:]}")
+
+    def run(self, seconds: float = 0, count: int = 1) -> dict[str, Any]:
+        self._process.send_signal(signal.SIGCONT)
+        print(seconds, count, file=self._process.stdin, flush=True)
+        return self.reply()
+
+
 @contextlib.contextmanager
-def started(setup: Setup, engine: str, kind: str, name: str) -> Iterator[Worker]:
-    command = [str(setup.python(engine)), "-m", "benchmarking.worker", engine, kind, name]
+def started(setup: Setup, name: str, engines: Sequence[str]) -> Iterator[dict[str, Worker]]:
+    """Workers that are ready for their first step."""
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with (
-        tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(
-            [*command, setup.folder], stderr=log, env=setup.environment(), **pipes
-        ) as process,
-    ):
-        yield Worker(f"{kind} of {name} on {engine}", process, log)
-
-
-def write_files(setup: Setup, kind: str, name: str) -> float:
-    """Write the model for the engines that start from a file, and give its weights' size."""
-    with started(setup, "files", kind, name) as worker:
-        return worker.start["answer"][0]
+    stem, workers = os.path.join(setup.folder, name.replace("/", "-")), {}
+    with contextlib.ExitStack() as stack:
+        for engine in engines:
+            command = [str(setup.python(engine)), "-m", "benchmarking.worker", engine, name, stem]
+            log = stack.enter_context(tempfile.TemporaryFile("w+"))
+            process = subprocess.Popen(command, stderr=log, env=setup.environment(), **pipes)
+            stack.callback(stack.enter_context(process).kill)
+            workers[engine] = Worker(f"{name} on {engine}", process, log)
+        for worker in workers.values():
+            worker.reply()
+        yield workers
 
 
 def check_answers(title: str, answers: dict[str, Sequence[float]]) -> None:
@@ -98,21 +113,38 @@ def check_answers(title: str, answers: dict[str, Sequence[float]]) -> None:
             raise BenchmarkError(f"{title}: {engine} differs from {first} by {error:.1e}")
 
 
-def contest(setup: Setup, kind: str, name: str, engines: Sequence[str]) -> dict[str, Worker]:
-    """Time a workload on those of the engines that are installed."""
-    with contextlib.ExitStack() as stack:
-        workers = {
-            engine: stack.enter_context(started(setup, engine, kind, name))
-            for engine in filter(setup.python, engines)
-        }
-        if kind != "export":
-            check_answers(f"{kind} of {name}", {k: x.start["answer"] for k, x in workers.items()})
-        for turn in range(setup.rounds + 1):
-            for worker in workers.values():
-                time.sleep(_REST)
-                times = worker.run(setup.seconds)
-                worker.times += times if turn else []  # the first turn warms up
-    return workers
+def _round(name: str, workers: dict[str, Worker], seconds: float, check: bool) -> dict[str, Any]:
+    turns = {engine: worker.run(seconds) for engine, worker in workers.items()}
+    if check:
+        check_answers(name, {engine: turn["answer"] for engine, turn in turns.items()})
+    return turns
+
+
+def _rounds(setup: Setup, name: str, engines: Sequence[str]) -> Iterator[dict[str, Any]]:
+    workload = WORKLOADS[name]
+    if workload.once:
+        for _ in range(min(setup.rounds, _NEW_PROCESSES)):
+            with started(setup, name, engines) as workers:
+                yield _round(name, workers, 0, check=True)
+        return
+    with started(setup, name, engines) as workers:
+        for _ in range(_COMPARED_STEPS):
+            _round(name, workers, 0, check=True)
+        _round(name, workers, _WARMING_TURNS * setup.seconds, check=False)
+        for _ in range(setup.rounds):
+            yield _round(name, workers, setup.seconds, check=not workload.learns)
+
+
+def contest(setup: Setup, name: str) -> dict[str, Result]:
+    """Time a workload on those of its engines that are installed."""
+    if WORKLOADS[name].write:
+        with started(setup, name, ["files"]):
+            pass
+    results = {engine: Result() for engine in filter(setup.python, WORKLOADS[name].steps)}
+    for turns in _rounds(setup, name, [*results]):
+        for engine, turn in turns.items():
+            results[engine].add(turn)
+    return results
 
 
 def import_times(setup: Setup, modules: Sequence[str]) -> list[float]:

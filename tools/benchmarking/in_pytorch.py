@@ -1,46 +1,88 @@
-"""The training programs once more in PyTorch, with the parameters in Gluon's order."""
+"""The trained networks once more in PyTorch, with the parameters in Gluon's order."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from benchmarking import programs
+from benchmarking import networks
 from torch import nn
 
 
-def _normalized(channels: int, filters: int, kernel: int, stride: int) -> list[nn.Module]:
-    convolution = nn.Conv2d(channels, filters, kernel, stride, kernel // 2, bias=False)
+def _normalized(
+    channels: int, filters: int, kernel: int, stride: int, groups: int = 1, bias: bool = False
+) -> list[nn.Module]:
+    convolution = nn.Conv2d(channels, filters, kernel, stride, kernel // 2, 1, groups, bias)
     return [convolution, nn.BatchNorm2d(filters)]
 
 
+def _rectified(*sizes: int, bias: bool = False) -> list[nn.Module]:
+    return [*_normalized(*sizes, bias=bias), nn.ReLU(inplace=True)]
+
+
+def _head(channels: int) -> list[nn.Module]:
+    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 10)]
+
+
+def _strided_stem() -> list[nn.Module]:
+    return [*_rectified(3, 64, 7, 2), nn.MaxPool2d(3, 2, 1)]
+
+
 class _Residual(nn.Module):
-    def __init__(self, channels: int, filters: int) -> None:
+    def __init__(self, body: list[nn.Module], channels: int, filters: int, stride: int) -> None:
         super().__init__()
-        stride = filters // channels
-        first, second = (
-            _normalized(channels, filters, 3, stride),
-            _normalized(filters, filters, 3, 1),
-        )
-        self.body = nn.Sequential(*first, nn.ReLU(inplace=True), *second)
-        self.side = nn.Sequential(*(_normalized(channels, filters, 1, 2) if stride > 1 else ()))
+        self.body = nn.Sequential(*body)
+        side = _normalized(channels, filters, 1, stride) if channels != filters else []
+        self.side = nn.Sequential(*side)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return torch.relu(self.body(x) + self.side(x))
 
 
+def _basic(channels: int, filters: int) -> nn.Module:
+    stride = filters // channels
+    body = [*_rectified(channels, filters, 3, stride), *_normalized(filters, filters, 3, 1)]
+    return _Residual(body, channels, filters, stride)
+
+
+def _bottleneck(channels: int, filters: int) -> nn.Module:
+    stride, narrow = 2 if filters == 2 * channels else 1, filters // 4
+    body = [*_rectified(channels, narrow, 1, stride, bias=True), *_rectified(narrow, narrow, 3, 1)]
+    body += _normalized(narrow, filters, 1, 1, bias=True)
+    return _Residual(body, channels, filters, stride)
+
+
 def _resnet18(*stem: nn.Module) -> nn.Module:
     widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)
-    return nn.Sequential(*stem, *map(_Residual, widths, widths[1:]), *head)
+    return nn.Sequential(*stem, *map(_basic, widths, widths[1:]), *_head(512))
 
 
-class _LSTM(nn.Module):
-    def __init__(self) -> None:
+def _resnet50() -> nn.Module:
+    widths = [64] + [256] * 3 + [512] * 4 + [1024] * 6 + [2048] * 3
+    return nn.Sequential(*_strided_stem(), *map(_bottleneck, widths, widths[1:]), *_head(2048))
+
+
+def _mobilenet() -> nn.Module:
+    widths = [32, 64, 128, 128, 256, 256] + [512] * 6 + [1024] * 2
+    layers = _rectified(3, 32, 3, 2)
+    for channels, filters, stride in zip(widths, widths[1:], [1, 2] * 3 + [1] * 5 + [2, 1]):
+        layers += _rectified(channels, channels, 3, stride, channels)
+        layers += _rectified(channels, filters, 1, 1)
+    return nn.Sequential(*layers, *_head(1024))
+
+
+def _transformer() -> nn.Module:
+    sizes = networks.WIDTH, networks.HEADS, 4 * networks.WIDTH
+    layer = nn.TransformerEncoderLayer(*sizes, dropout=0, activation="gelu", batch_first=True)
+    return nn.TransformerEncoder(layer, networks.LAYERS)
+
+
+class _Recurrent(nn.Module):
+    def __init__(self, layers: nn.Module) -> None:
         super().__init__()
-        self.layers = nn.LSTM(200, 200, 2)
+        self.layers = layers
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.layers(x)[0]
@@ -56,25 +98,35 @@ NETWORKS: dict[str, Callable[[], nn.Module]] = {
         *(nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Linear(500, 10)),
     ),
     "resnet18": lambda: _resnet18(nn.Conv2d(3, 64, 3, 1, 1, bias=False)),
-    "resnet18_strided": lambda: _resnet18(
-        *_normalized(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
+    "resnet18_strided": lambda: _resnet18(*_strided_stem()),
+    "resnet50": _resnet50,
+    "mobilenet": _mobilenet,
+    "transformer": _transformer,
+    "lstm": lambda: _Recurrent(nn.LSTM(200, 200, 2)),
+    "gru": lambda: _Recurrent(nn.GRU(128, 256, 2)),
+    "embedding": lambda: nn.Sequential(
+        nn.Embedding(networks.VOCABULARY, 64), nn.Flatten(), nn.Linear(20 * 64, 10)
     ),
-    "lstm": _LSTM,
 }
 
 
-def training_step(name: str, weights: Mapping[str, np.ndarray]) -> Callable[[], Any]:
-    net, x = NETWORKS[name](), torch.from_numpy(programs.data_for(programs.TRAINING[name]))
-    for parameter, values in zip(net.parameters(), weights.values(), strict=True):
+def training(name: str, stem: str) -> Callable[[], Any]:
+    network, net = networks.TRAINING[name], NETWORKS[name]()
+    x = torch.from_numpy(networks.data_for(network))
+    x = x.long() if network.vocabulary else x
+    for parameter, values in zip(net.parameters(), np.load(f"{stem}.npz").values(), strict=True):
         parameter.data.copy_(torch.from_numpy(values))
-    optimizer = torch.optim.SGD(net.parameters(), programs.LEARNING_RATE, programs.MOMENTUM)
+    if network.optimizer == "adam":
+        optimizer = torch.optim.Adam(net.parameters(), network.learning_rate)
+    else:
+        optimizer = torch.optim.SGD(net.parameters(), network.learning_rate, networks.MOMENTUM)
     labels = []
 
     def step() -> Any:
         optimizer.zero_grad()
         output = net(x)
         if not labels:
-            labels.append(torch.from_numpy(programs.labels_for(output.shape)).flatten())
+            labels.append(torch.from_numpy(networks.labels_for(output.shape)).flatten())
         each = nn.functional.cross_entropy(output.flatten(0, -2), labels[0], reduction="none")
         losses = each.reshape(len(x), -1).mean(1)
         losses.mean().backward()

@@ -1,9 +1,9 @@
 """One workload on one engine, in a process of its own.
 
-    python -m benchmarking.worker ENGINE KIND NAME FOLDER
+    python -m benchmarking.worker ENGINE WORKLOAD STEM
 
-It prints a line of JSON about its first calls. Then it answers each line `SECONDS COUNT` with the
-times of at least that many steps, over at least that long.
+It answers each line `SECONDS COUNT` with a line of JSON about at least that many steps, over at
+least that long. The engine `files` only writes what the others start from.
 """
 
 from __future__ import annotations
@@ -14,15 +14,16 @@ import os
 import resource
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmarking import programs
+from benchmarking import in_runtimes
+from benchmarking.models import Step
+from benchmarking.workloads import WORKLOADS
 
-Step = Callable[[], Any]
-COMPARED_STEPS = 3
+COMPARED_VALUES = 1009  # a prime, so that the sample does not keep to one column
+_MODULES = {"files": "gluonnx", "mkldnn": "mxnet", "pytorch": "benchmarking.in_pytorch"}
 
 
 def memory(field: str) -> float:
@@ -33,100 +34,44 @@ def memory(field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
-def _files_step(mx: Any, kind: str, name: str, stem: str) -> Step:
-    """Write what the other engines start from."""
-    network = (programs.TRAINING if kind == "training" else programs.INFERENCE)[name]
-    net, x = programs.prepared(mx, network)
-    trained = [p.data().asnumpy() for p in net.collect_params().values() if p.grad_req != "null"]
-    if kind == "training":
-        np.savez(f"{stem}.npz", *trained)
-    elif kind == "export":
-        net(x)
-        net.export(stem)
-    else:
-        net.export_onnx(f"{stem}.onnx", x)
-    return lambda: sum(each.nbytes for each in trained) / 2**20
+def _peak() -> float:
+    """Of this process, or of a command that it ran."""
+    unit = 2**20 if sys.platform == "darwin" else 1024
+    return max(memory("VmHWM"), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / unit)
 
 
-def _plain_step(name: str, stem: str, report: dict[str, Any]) -> Step:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
-    start = time.perf_counter()
-    session = onnxruntime.InferenceSession(f"{stem}.onnx", options, ["CPUExecutionProvider"])
-    report["session"] = time.perf_counter() - start
-    feeds = {"data": programs.data_for(programs.INFERENCE[name])}
-    return lambda: session.run(None, feeds)[0]
+def _library(engine: str) -> Any:
+    if engine in ("onnxruntime", "openvino"):
+        return getattr(in_runtimes, engine)()
+    return importlib.import_module(_MODULES.get(engine, engine))
 
 
-def _export_step(mx: Any, name: str, stem: str) -> Step:
-    files, shapes = (f"{stem}-symbol.json", f"{stem}-0000.params"), [programs.INFERENCE[name].shape]
-    target = f"{stem}-{mx.__name__}.onnx"
-    return lambda: os.path.getsize(mx.onnx.export_model(*files, shapes, [np.float32], target))
+def _sample(answer: Any) -> list[float]:
+    values = np.ravel(answer.asnumpy() if hasattr(answer, "asnumpy") else answer)
+    places = np.linspace(0, values.size - 1, min(values.size, COMPARED_VALUES))
+    return values[places.astype(int)].tolist()
 
 
-def _gluon_step(mx: Any, engine: str, kind: str, name: str) -> Step:
-    if kind == "imperative":
-        return programs.imperative_step(mx)
-    if kind == "training":
-        return programs.training_step(mx, *programs.prepared(mx, programs.TRAINING[name]))
-    net, x = programs.prepared(mx, programs.INFERENCE[name])
-    if engine == "mkldnn":
-        states = [net.begin_state(x.shape[1])] if hasattr(net, "begin_state") else []
-        static = {"static_alloc": True, "static_shape": True}
-        net.optimize_for(x, *states, backend="MKLDNN", clear=True, **static)
-    return programs.inference_step(net, x)
-
-
-def make_step(engine: str, kind: str, name: str, folder: str, report: dict[str, Any]) -> Step:
-    stem = os.path.join(folder, f"{kind}-{name}")
-    if engine == "pytorch":
-        from benchmarking import in_pytorch
-
-        return in_pytorch.training_step(name, np.load(f"{stem}.npz"))
-    if engine == "onnxruntime":
-        return _plain_step(name, stem, report)
-    mx = importlib.import_module("mxnet" if engine in ("mxnet", "mkldnn") else "gluonnx")
-    if engine == "files":
-        return _files_step(mx, kind, name, stem)
-    if kind == "export":
-        importlib.import_module("onnx")
-        return _export_step(mx, name, stem)
-    if engine == "gluonnx":  # as for the plain session, loading the libraries is not counted
-        importlib.import_module("gluonnx.backends.cpu.backend")
-    return _gluon_step(mx, engine, kind, name)
-
-
-def timed(step: Step, seconds: float, count: int) -> list[float]:
+def _turn(step: Step, seconds: float, count: int) -> dict[str, Any]:
     times: list[float] = []
-    end = time.perf_counter() + seconds
+    before, end = memory("VmRSS"), time.perf_counter() + seconds
     while (start := time.perf_counter()) < end or len(times) < count:
-        step()
+        answer = step()
         times.append(time.perf_counter() - start)
-    return times
+    sizes = {"before": before, "peak": _peak(), "present": memory("VmRSS")}
+    return {"times": times, **sizes, "answer": _sample(answer)}
 
 
-def _listed(result: Any) -> list[float]:
-    return np.ravel(result.asnumpy() if hasattr(result, "asnumpy") else result).tolist()
-
-
-def main(engine: str, kind: str, name: str, folder: str) -> None:
+def main(engine: str, name: str, stem: str) -> None:
     replies, sys.stdout = os.fdopen(os.dup(1), "w", buffering=1), sys.stderr
     os.dup2(2, 1)  # whatever the libraries print stays out of the replies
-    report: dict[str, Any] = {}
-    step = make_step(engine, kind, name, folder, report)
-    report["before"], start = memory("VmRSS"), time.perf_counter()
-    result = step()
-    report["first"], report["answer"] = time.perf_counter() - start, _listed(result)
-    for _ in range(COMPARED_STEPS - 1 if kind == "training" else 0):
-        report["answer"] += _listed(step())
-    print(json.dumps(report), file=replies)
+    workload = WORKLOADS[name]
+    make = workload.write if engine == "files" else workload.steps[engine]
+    step = make(_library(engine), workload.subject, stem)
+    print("{}", file=replies)
     for line in sys.stdin:
         seconds, count = line.split()
-        times = timed(step, float(seconds), int(count))
-        sizes = {"peak": memory("VmHWM"), "present": memory("VmRSS")}
-        print(json.dumps({"times": times, **sizes}), file=replies)
+        print(json.dumps(_turn(step, float(seconds), int(count))), file=replies)
 
 
 if __name__ == "__main__":
