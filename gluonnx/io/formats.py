@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import gzip
+import io
 import math
 import os
+import warnings
 import zlib
+from array import array
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 
@@ -66,17 +69,32 @@ def read_mnist(images: PathLike, labels: PathLike) -> tuple[Array, Array]:
     return pixels, classes
 
 
+def _lines_of(file: BinaryIO, parse: Callable[[str], T], form: str) -> Iterator[T]:
+    for number, line in text_lines(file):
+        try:
+            if text := line.decode("utf-8-sig").strip():
+                yield parse(text)
+        except (ValueError, OverflowError) as error:
+            raise MXNetError(f"line {number}: {error!s:.120}; a line must be {form}") from None
+
+
 def _parsed_lines(path: PathLike, parse: Callable[[str], T], form: str) -> Iterator[T]:
     for name in files_at(path):
         with reading(name) as file:
-            for number, line in text_lines(file):
-                try:
-                    if text := line.decode("utf-8-sig").strip():
-                        yield parse(text)
-                except (ValueError, OverflowError) as error:
-                    raise MXNetError(
-                        f"line {number}: {error!s:.120}; a line must be {form}"
-                    ) from None
+            yield from _lines_of(file, parse, form)
+
+
+def _plain_table(file: BinaryIO, size: int, dtype: DType) -> Array | None:
+    """The rows of a file that has nothing but `size` numbers on each line, or else None."""
+    text = io.TextIOWrapper(file, "utf-8-sig")
+    try:
+        with warnings.catch_warnings(action="error"):  # of no rows, or of fractions as integers
+            table = np.loadtxt(text, dtype, comments=None, delimiter=",", ndmin=2)
+    except (ValueError, Warning):
+        return None
+    finally:
+        text.detach().seek(0)
+    return table if table.shape[1] == size else None
 
 
 def read_csv(path: PathLike, shape: tuple[int, ...], dtype: DType) -> Array:
@@ -101,8 +119,16 @@ def read_csv(path: PathLike, shape: tuple[int, ...], dtype: DType) -> Array:
         except ValueError:
             return np.array([*map(number, fields)], dtype)
 
-    rows = list(_parsed_lines(path, parse, f"{size} numbers with commas, for the shape {shape}"))
-    return np.array(rows, dtype).reshape(len(rows), *shape)
+    def read(name: str) -> Array:
+        with reading(name) as file:
+            table = _plain_table(file, size, dtype)
+            if table is None:  # it has empty or quoted fields, or a line that has to be named
+                form = f"{size} numbers with commas, for the shape {shape}"
+                table = np.array([*_lines_of(file, parse, form)], dtype)
+        return table.reshape(len(table), *shape)
+
+    tables = [*map(read, files_at(path))] or [np.empty((0, *shape), dtype)]
+    return np.concatenate(tables) if len(tables) > 1 else tables[0]
 
 
 class SparseRows:
@@ -111,28 +137,38 @@ class SparseRows:
     def __init__(self, path: PathLike, width: int) -> None:
         self.width = width
         form = f"a label and then column:value pairs, with columns from 0 to {width - 1}"
-        self._rows = [row for row in _parsed_lines(path, self._parse, form) if row]
-        self.labels = np.array([label for label, _, _ in self._rows], np.float32)
+        labels, columns, values, ends = array("f"), array("q"), array("f"), array("q", [0])
+        for label, row_columns, row_values in filter(None, _parsed_lines(path, self._parse, form)):
+            labels.append(label)
+            columns.fromlist(row_columns)
+            values.fromlist(row_values)
+            ends.append(len(columns))
+        self.labels, self._columns, self._values, self._ends = map(
+            np.asarray, (labels, columns, values, ends)
+        )
 
-    def _parse(self, line: str) -> tuple[float, Array, Array] | None:
+    def _parse(self, line: str) -> tuple[float, list[int], list[float]] | None:
         if not (fields := line.partition("#")[0].split()):
             return None
-        pairs = [field.partition(":") for field in fields[1:] if not field.startswith("qid:")]
-        columns = np.array([int(column) for column, _, _ in pairs], np.int64)
-        if (outside := columns[(columns < 0) | (columns >= self.width)]).size:
-            raise ValueError(f"it has the column {outside[0]}")
-        values = np.array([float(value or 1) for _, _, value in pairs], np.float32)
-        return float(fields[0].partition(":")[0]), columns, values
+        pairs = [field.partition(":") for field in fields[1:] if field[:4] != "qid:"]
+        columns = [int(pair[0]) for pair in pairs]
+        if columns and not 0 <= min(columns) <= max(columns) < self.width:
+            raise ValueError(
+                f"it has the column {min(columns) if min(columns) < 0 else max(columns)}"
+            )
+        return float(fields[0].partition(":")[0]), columns, [float(pair[2] or 1) for pair in pairs]
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.labels)
 
     def __getitem__(self, numbers: Array) -> Array:
         """These rows, dense."""
+        starts = self._ends[numbers]
+        counts = self._ends[numbers + 1] - starts
+        rows = np.repeat(np.arange(len(numbers)), counts)
+        entries = np.arange(len(rows)) + (starts + counts - np.cumsum(counts))[rows]
         dense = np.zeros((len(numbers), self.width), np.float32)
-        for row, number in zip(dense, numbers):
-            _, columns, values = self._rows[number]
-            row[columns] = values
+        dense[rows, self._columns[entries]] = self._values[entries]
         return dense
 
 

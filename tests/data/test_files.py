@@ -242,3 +242,18 @@ def test_arrays_are_cut_along_the_batch_axis_and_keep_their_kind():
     assert mx.io.NDArrayIter(x, shuffle=True).next().data[0].dtype == np.float64
     sparse = mx.nd.array(rand(3, 2)).tostype("csr")
     assert [b.data[0].stype for b in mx.io.NDArrayIter(sparse, None, 2, True)] == ["csr"] * 2
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
+@pytest.mark.parametrize("text", ["1,0\n3,4\n", "1,\n3,4", " 1, 0,\n \n3.0,4e0\n", "1,0\r3,4\r"])
+def test_plain_and_untidy_csv_files_give_the_same_rows(text, dtype):
+    Path("x").write_bytes(text.encode())
+    rows = mx.io.CSVIter(data_csv="x", data_shape=(2,), batch_size=2, dtype=dtype).next().data[0]
+    assert (rows.asnumpy().tolist(), rows.dtype) == ([[1, 0], [3, 4]], np.dtype(dtype))
+
+
+def test_libsvm_rows_may_be_empty_and_wrap_around():
+    Path("x").write_text("1 0:1 2:2\n2\n3 qid:7 1:3\n")
+    batches = mx.io.LibSVMIter(data_libsvm="x", data_shape=(3,), batch_size=2)
+    rows = np.concatenate([batch.data[0].asnumpy() for batch in batches])
+    assert rows.tolist() == [[1, 0, 2], [0, 0, 0], [0, 3, 0], [1, 0, 2]]
