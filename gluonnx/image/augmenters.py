@@ -237,7 +237,10 @@ class ColorNormalizeAug(_Recolouring):
         self.mean, self.std = (None if x is None else array(x) for x in (mean, std))
 
     def _changed(self, pixels: Array) -> Array:
-        mean, std = (None if x is None else np.asarray(x) for x in (self.mean, self.std))
+        def for_a_row(values: Any) -> Array:  # numpy is slow to broadcast along three channels
+            return np.asarray(values) * np.ones(pixels.shape[1:], pixels.dtype)
+
+        mean, std = (None if x is None else for_a_row(x) for x in (self.mean, self.std))
         return color_normalize(pixels, mean, std)
 
 

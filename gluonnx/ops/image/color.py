@@ -40,10 +40,13 @@ def _adjust(change: Adjustment, image: Tensor, amount: Tensor) -> Tensor:
     return saturated(change(prim.cast(image, working), prim.cast(amount, working)), image.dtype)
 
 
-def _luma(image: Tensor) -> Tensor:
+# numpy is slow to broadcast along an axis of three channels, so the changes below avoid that.
+
+
+def _luma(image: Tensor, channels: int = 1) -> Tensor:
     if _is_grey(image):
         return image
-    return prim.matmul(image, prim.constant(np.reshape(LUMA, (3, 1)), image.dtype))
+    return prim.matmul(image, prim.constant(np.outer(LUMA, [1] * channels), image.dtype))
 
 
 def _contrast(image: Tensor, factor: Tensor) -> Tensor:
@@ -51,7 +54,7 @@ def _contrast(image: Tensor, factor: Tensor) -> Tensor:
 
 
 def _saturation(image: Tensor, factor: Tensor) -> Tensor:
-    return image if _is_grey(image) else image * factor + (1 - factor) * _luma(image)
+    return image if _is_grey(image) else image * factor + (1 - factor) * _luma(image, 3)
 
 
 def _hue(image: Tensor, turns: Tensor) -> Tensor:
@@ -64,16 +67,23 @@ def _hue(image: Tensor, turns: Tensor) -> Tensor:
     unit = prim.where(chroma > 0, chroma, 1)
     hue = prim.where(prim.equal(high, green), 2 + (blue - red) / unit, 4 + (red - green) / unit)
     hue = prim.where(prim.equal(high, red), (green - blue) / unit, hue)
-    phase = hue + turns * 6 + prim.constant([5, 3, 1], image.dtype)
-    phase = phase - prim.floor(phase / 6) * 6
-    return high - chroma * prim.clip(prim.minimum(phase, 4 - phase), 0, 1)
+    turned = hue + turns * 6
+
+    def channel(phase: Tensor) -> Tensor:
+        phase = phase - prim.floor(phase / 6) * 6
+        return high - chroma * prim.clip(prim.minimum(phase, 4 - phase), 0, 1)
+
+    return prim.concat([channel(turned + offset) for offset in (5, 3, 1)], 2)
 
 
 def _lighting(image: Tensor, weights: Tensor) -> Tensor:
     if _is_grey(image):
         return image
     shift = prim.constant(_LIGHTING, image.dtype) * weights
-    return image + prim.reduce_sum(shift, (1,), keepdims=False)
+    row = prim.full((image.shape[1], 1), 0, image.dtype) + prim.reduce_sum(
+        shift, (1,), keepdims=False
+    )
+    return image + row
 
 
 def _between(low: float, high: float) -> Tensor:

@@ -93,6 +93,8 @@ def flip_top_bottom(data: Tensor) -> Tensor:
 
 def _flipped_at_random(data: Tensor, axis: int) -> Tensor:
     coins = prim.random_uniform((*data.shape[:-3], 1, 1, 1))
+    if coins.array is not None and coins.size == 1:  # the side is known, so only that is computed
+        return prim.flip(data, axis) if coins.array.item() < 0.5 else data
     return prim.where(coins < 0.5, prim.flip(data, axis), data)
 
 

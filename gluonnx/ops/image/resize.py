@@ -126,7 +126,8 @@ def _blend(image: Tensor, down: Taps, across: Taps) -> Tensor:
     return reduce(prim.add, _terms(wide, rows, down, working))
 
 
-def _new_size(size: Sizes, keep_ratio: bool, height: Size, width: Size) -> tuple[Size, Size]:
+def new_size(size: Sizes, keep_ratio: bool, height: Size, width: Size) -> tuple[Size, Size]:
+    """The height and width that `resize` gives."""
     if len(size) not in (1, 2) or any(surely_less(x, 1) for x in size):
         raise ArgumentError(f"size is {size}, but must be one positive number or (width, height)")
     if surely_less(height, 1) or surely_less(width, 1):
@@ -157,7 +158,7 @@ def resize(data: Tensor, *, size: Sizes = (), keep_ratio: bool = False, interp: 
     """
     axes = image_axes(data)[:2]
     old = data.shape[axes[0]], data.shape[axes[1]]
-    new = _new_size(size, keep_ratio, *old)
+    new = new_size(size, keep_ratio, *old)
     if interp == NEAREST:
         for axis, before, after in zip(axes, old, new):
             data = _read(data, axis, prim.mul(*_grid(before, after)))
