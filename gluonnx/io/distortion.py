@@ -191,7 +191,7 @@ class Distortion:
         if self.pca_noise > 0:
             weights = rng.normal(0, self.pca_noise, 3) * PRINCIPAL_WEIGHTS
             colour = _to_bytes(colour + np.array(PRINCIPAL_COLOURS) @ weights)
-        return np.concatenate([colour, pixels[..., 3:]], axis=2)
+        return np.concatenate([colour, pixels[..., 3:]], 2) if pixels.shape[2] > 3 else colour
 
 
 def _between(low: float, high: float, rng: Generator) -> float:

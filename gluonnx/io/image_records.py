@@ -6,9 +6,8 @@ import functools
 import inspect
 import logging
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -23,7 +22,7 @@ from gluonnx.io.distortion import Distortion
 from gluonnx.io.files import Device, MXDataIter, Samples, parsed, part_of
 from gluonnx.ir.types import FLOAT32, UINT8, Array, DType
 from gluonnx.ops.attributes import Hint
-from gluonnx.pixels import codec
+from gluonnx.pixels import codec, threads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +33,7 @@ class _Settings(Distortion):
     path_imglist: str = ""
     aug_seq: Literal["aug_default"] = "aug_default"
     label_width: int = 1
-    preprocess_threads: int = 4
+    preprocess_threads: int = threads.DECODING_THREADS
     verbose: bool = True
     num_parts: int = 1
     part_index: int = 0
@@ -77,6 +76,13 @@ def _decoded(body: bytes, channels: int) -> Array:
     return codec.swap_red_and_blue(pixels)
 
 
+class _Sample(NamedTuple):
+    pixels: Array  # with the channels first
+    label: Array
+    id: int
+    decoded_size: int
+
+
 class _ImageRecords:
     """The samples of an `ImageRecordIter`. Each has a generator of its own, whatever its thread."""
 
@@ -117,7 +123,7 @@ class _ImageRecords:
         if not os.path.exists(path):
             total = np.zeros(shape)
             for number in self._part:
-                total += self._distorted(number, self._rng)[1]
+                total += self._distorted(number, self._rng).pixels
             write_params(path, {"mean_img": (total / max(len(self._part), 1)).astype(FLOAT32)})
         stored = read_params(path)
         arrays = list(stored.values() if isinstance(stored, dict) else stored)
@@ -141,14 +147,14 @@ class _ImageRecords:
             raise ShapeError(f"there are {count} labels; set label_width={count}")
         return np.asarray(label, FLOAT32).ravel()
 
-    def _distorted(self, number: int, rng: Generator) -> tuple[int, Array, Array]:
-        """The id, the pixels with the channels first, and the label."""
+    def _distorted(self, number: int, rng: Generator) -> _Sample:
         (reader, place), channels = self._places[number], self._settings.data_shape[0]
         record, _ = reader.read(place)
         try:
             header, body = recordio.unpack(record)
-            pixels = self._settings.distorted(_decoded(body, channels), rng)
-            return header.id, pixels.transpose(2, 0, 1), self._label(header)
+            decoded = _decoded(body, channels)
+            pixels = self._settings.distorted(decoded, rng).transpose(2, 0, 1)
+            return _Sample(pixels, self._label(header), header.id, decoded.size)
         except MXNetError as error:
             raise located(error, f"{shown(reader.path)}, the record at byte {place}") from None
 
@@ -160,23 +166,37 @@ class _ImageRecords:
             return np.clip(pixels - np.rint(self._mean), -128, 127)
         contrast = 1 + settings.max_random_contrast * rng.uniform(-1, 1)
         light = settings.max_random_illumination * rng.uniform(-1, 1)
-        return ((pixels - self._mean) * contrast + light) * self._scale
+        planes = pixels.astype(FLOAT32, order="C")
+        planes -= self._mean
+        if (contrast, light) != (1, 0):
+            planes *= contrast
+            planes += light
+        planes *= self._scale
+        return planes
 
-    def _sample(self, number: int, seed: Any) -> tuple[Array, Array, np.uint64]:
+    def _write(self, number: int, seed: Any, out: Array) -> _Sample:
+        """Put the finished image into `out`, its place in the batch."""
         rng = np.random.default_rng(seed)
-        identity, pixels, label = self._distorted(number, rng)
-        pixels = self._normalized(pixels, rng).astype(self._dtype)
+        sample = self._distorted(number, rng)
+        pixels = self._normalized(sample.pixels, rng)
         if self._settings.mirror or (self._settings.rand_mirror and rng.random() < 0.5):
             pixels = pixels[..., ::-1]
-        return pixels, label, np.uint64(identity)
+        out[...] = pixels
+        return sample._replace(pixels=out)
 
     def fetch(self, numbers: Array) -> tuple[Array, Array, Array]:
         seeds: Any = self._rng.integers(2**63, size=len(numbers))
         if self._settings.seed_aug is not None:
             seeds = [(self._settings.seed_aug % 2**32, number) for number in numbers]
-        with ThreadPoolExecutor(max(self._settings.preprocess_threads, 1)) as threads:
-            pixels, labels, ids = zip(*threads.map(self._sample, numbers, seeds))
-        return np.stack(pixels), np.stack(labels), np.stack(ids)
+        batch = np.empty((len(numbers), *self._settings.data_shape), self._dtype)
+        samples = threads.mapped(
+            lambda task: self._write(*task),
+            zip(numbers, seeds, batch),
+            lambda sample: max(sample.decoded_size, sample.pixels.size),
+            self._settings.preprocess_threads,
+        )
+        _, labels, ids, _ = zip(*samples)
+        return batch, np.stack(labels), np.array(ids, np.uint64)
 
 
 def _iterator(name: str, given: dict[str, Any]) -> MXDataIter:

@@ -16,7 +16,10 @@ def swap_red_and_blue(pixels: Array) -> Array:
     """Between OpenCV's order of channels and red first, for (height, width, channels)."""
     if pixels.shape[2] < 3:
         return pixels
-    return pixels.take([2, 1, 0, *range(3, pixels.shape[2])], axis=2)
+    with opencv("reorder the channels", "give an image of 3 or 4 channels") as cv2:
+        return cv2.cvtColor(
+            pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
+        )
 
 
 def decode(data: bytes, flag: int) -> Array:

@@ -15,6 +15,14 @@ class MissingOpenCV(MXNetError, ImportError):
     """OpenCV is needed and cannot be imported."""
 
 
+def has_opencv() -> bool:
+    try:
+        with opencv("start", "install it again"):
+            return True
+    except MissingOpenCV:
+        return False
+
+
 @contextmanager
 def opencv(task: str, remedy: str) -> Iterator[ModuleType]:
     """The module `cv2`. Its errors become an `MXNetError` that names `task` and `remedy`."""

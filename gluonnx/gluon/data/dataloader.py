@@ -15,6 +15,7 @@ import numpy as np
 
 from gluonnx.base import ArgumentError, MXNetError, ShapeError, refusing
 from gluonnx.context import Context, cpu_pinned, current_context
+from gluonnx.gluon.data.fetching import fetch
 from gluonnx.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 from gluonnx.gluon.data.workers import ProcessPool
 from gluonnx.ir.mode import mode
@@ -61,10 +62,15 @@ def _as_in_context(data: Any, ctx: Context) -> Any:
     return data.as_in_context(ctx) if isinstance(data, NDArray) else data
 
 
-def _load(indices: Sequence[Any], batchify_fn: Batchify, dataset: Any) -> Any:
+def _load(
+    indices: Sequence[Any], batchify_fn: Batchify, dataset: Any, threaded: bool = False
+) -> Any:
     try:
-        return batchify_fn([dataset[i] for i in indices])
-    except StopIteration as error:  # which would pass for the end of the epoch
+        return batchify_fn(fetch(dataset, indices, threaded))
+    except (StopIteration, RuntimeError) as error:
+        # A StopIteration would pass for the end of the epoch. A generator wraps it.
+        if not isinstance(error, StopIteration) and not isinstance(error.__cause__, StopIteration):
+            raise
         raise MXNetError("the data set or batchify_fn raised StopIteration") from error
 
 
@@ -234,7 +240,7 @@ class DataLoader:
     def _load_here(self) -> Iterator[Any]:
         pinned = cpu_pinned(self._pin_device_id)
         for indices in self._batch_sampler:
-            batch = _load(indices, self._batchify_fn, self._dataset)
+            batch = _load(indices, self._batchify_fn, self._dataset, threaded=True)
             yield _as_in_context(batch, pinned) if self._pin_memory else batch
 
     def __iter__(self) -> Iterator[Any]:

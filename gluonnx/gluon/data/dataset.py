@@ -84,7 +84,9 @@ class _LazyTransformDataset(SimpleDataset):
         self._fn = fn
 
     def __getitem__(self, idx: Any) -> Any:
-        sample = self._data[idx]
+        return self._changed(self._data[idx])
+
+    def _changed(self, sample: Any) -> Any:
         return self._fn(*sample) if isinstance(sample, tuple) else self._fn(sample)
 
 

@@ -18,6 +18,11 @@ from gluonnx.gluon.block import Block, HybridBlock
 from gluonnx.gluon.nn import HybridSequential, Sequential
 from gluonnx.image import geometry
 from gluonnx.ir.mode import mode
+from gluonnx.ir.types import UINT8
+from gluonnx.ndarray.ndarray import NDArray
+from gluonnx.ops.image.resize import new_size
+from gluonnx.ops.registry import find
+from gluonnx.pixels.opencv import has_opencv
 
 __all__ = [
     "Cast",
@@ -107,11 +112,25 @@ class Normalize(_ImageOperator):
         super().__init__("normalize", mean=mean, std=std)
 
 
-class Resize(_ImageOperator):
+def _resized(F: Any, x: Any, size: Any, keep_ratio: bool, interp: int) -> Any:
+    """`F.image.resize`. For a uint8 image OpenCV computes the same, and many times faster."""
+    is_image = isinstance(x, NDArray) and x.ndim == 3 and x.dtype == UINT8 and x.size
+    if is_image and interp in range(5) and not mode.recording and has_opencv():
+        sizes = find("_image_resize").parse({"size": size})["size"]
+        height, width = new_size(sizes, keep_ratio, *x.shape[:2])
+        return geometry.imresize(x, int(width), int(height), interp)
+    return _operators(F).image.resize(x, size=size, keep_ratio=keep_ratio, interp=interp)
+
+
+class Resize(HybridBlock):
     """Resize to `size`, which with `keep_ratio` is the length of the shorter side."""
 
     def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
-        super().__init__("resize", size=size, keep_ratio=keep_ratio, interp=interpolation)
+        super().__init__()
+        self._settings = size, keep_ratio, interpolation
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return _resized(F, x, *self._settings)
 
 
 class CropResize(_ImageOperator):
@@ -133,7 +152,7 @@ class CropResize(_ImageOperator):
         part = super().hybrid_forward(F, x)
         if not self._size:
             return part
-        return _operators(F).image.resize(part, size=self._size, interp=self._interpolation)
+        return _resized(F, part, self._size, False, self._interpolation)
 
 
 class RandomFlipLeftRight(_ImageOperator):
