@@ -49,7 +49,9 @@ class Setup:
         names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
         paths = os.pathsep.join(map(str, (TOOLS, TOOLS.parent)))
         threads = dict.fromkeys(names, str(self.threads))
-        return {**os.environ, **threads, "PYTHONPATH": paths, "ORT_DISABLE_TELEMETRY": "1"}
+        # Installed libraries come with bytecode, so gluonnx may keep its own.
+        python = {"PYTHONPATH": paths, "PYTHONDONTWRITEBYTECODE": ""}
+        return {**os.environ, **threads, **python, "ORT_DISABLE_TELEMETRY": "1"}
 
 
 @dataclass
