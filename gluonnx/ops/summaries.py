@@ -6,12 +6,13 @@ import numpy as np
 
 from gluonnx import primitives as prim
 from gluonnx.base import ArgumentError, ShapeError
-from gluonnx.ir.types import FLOAT32, FLOAT64, INT32, INT64, UINT8
+from gluonnx.ir.types import FLOAT32, FLOAT64, INT32, INT64, UINT8, Array, Type
 from gluonnx.ops.attributes import Floats
 from gluonnx.ops.checks import expect_rank
 from gluonnx.ops.dtypes import dtype_rule
 from gluonnx.ops.registry import operator
 from gluonnx.primitives import Tensor, expect_shape
+from gluonnx.primitives.tensor import no_gradient, primitive
 
 
 def _bins_of(values: Tensor, edges: Tensor) -> Tensor:
@@ -22,6 +23,27 @@ def _bins_of(values: Tensor, edges: Tensor) -> Tensor:
         further = prim.minimum(found + 2**power, last)
         found = prim.where(prim.gather(edges, further, axis=0) <= values, further, found)
     return found
+
+
+def _counts_type(values: Tensor, inside: Tensor, edges: Tensor) -> Type:
+    return Type((edges.shape[0] - 1,), INT64)
+
+
+@primitive("Histogram", _counts_type, standard=False, prefer_numpy=True)
+def _counts(values: Array, inside: Array, edges: Array) -> Array:
+    """How many of the values that are `inside` each bin has. Sorting beats a search for each."""
+    chosen = values[inside]
+    chosen.sort()
+    return np.diff([0, *np.searchsorted(chosen, edges[1:-1]), len(chosen)]).astype(INT64)
+
+
+_counts.vjp(no_gradient)
+
+
+@_counts.expansion
+def _counts_expansion(values: Tensor, inside: Tensor, edges: Tensor) -> Tensor:
+    ones = prim.cast(inside, INT64)
+    return prim.segment_sum(ones, _bins_of(values, edges), count=edges.shape[0] - 1)
 
 
 def _even_range(count: int, bounds: Floats | None) -> tuple[float, float]:
@@ -66,8 +88,7 @@ def histogram(
             raise ShapeError("bins needs at least two edges, and range goes with bin_cnt only")
         first, last = prim.slice_axis(bins, 0, 0, 1), prim.slice_axis(bins, 0, -1, None)
         edges, inside = bins, (values >= first) & (values <= last)
-    count = bins.shape[0] - 1
-    return [prim.segment_sum(prim.cast(inside, INT64), _bins_of(values, edges), count=count), bins]
+    return [_counts(values, inside, edges), bins]
 
 
 @operator("_contrib_allclose", dtypes=dtype_rule(outputs=[UINT8]))

@@ -10,9 +10,8 @@ import numpy as np
 from gluonnx.base import ShapeError
 from gluonnx.ir.dims import Size, surely_less
 from gluonnx.ir.types import Array, Type
-from gluonnx.primitives.elementwise import absolute, clip
-from gluonnx.primitives.indexing import segment_sum
-from gluonnx.primitives.movement import arange, move_axis, normalize_axis
+from gluonnx.primitives.movement import flip, normalize_axis, pad, split
+from gluonnx.primitives.reduction import reduce_sum
 from gluonnx.primitives.tensor import NUMBERS, Tensor, Writer, primitive
 
 Widths = tuple[tuple[Size, Size], ...]
@@ -35,13 +34,16 @@ def _pad_border_vjp(
     for axis, (before, after) in enumerate(widths):
         if (before, after) == (0, 0):
             continue
-        offsets, last = arange(out.shape[axis]) - before, x.shape[axis] - 1
+        size = x.shape[axis]
+        first, grad, last = split(grad, (before, size, after), axis)
         if mode == "edge":
-            sources = clip(offsets, 0, last)
+            first, last = (reduce_sum(each, [axis], True) for each in (first, last))
+            widths_of = (0, size - 1), (size - 1, 0)
         else:
-            sources = -absolute(absolute(offsets) - last) + last
-        summed = segment_sum(move_axis(grad, axis, 0), sources, count=x.shape[axis])
-        grad = move_axis(summed, 0, axis)
+            first, last = flip(first, axis), flip(last, axis)
+            widths_of = (1, size - 1 - before), (size - 1 - after, 1)
+        for width, border, around in zip((before, after), (first, last), widths_of):
+            grad = grad if width == 0 else grad + pad(border, {axis: around})
     return grad
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from gluonnx.base import ArgumentError, DTypeError
 from gluonnx.ir.equations import broadcast_shapes
 from gluonnx.ir.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, Array, DType, Type
+from gluonnx.primitives.error_function import error_function
 from gluonnx.primitives.tensor import (
     FLOATS,
     NUMBERS,
@@ -26,6 +26,8 @@ from gluonnx.primitives.tensor import (
     same_type,
     scalar,
 )
+
+_MANY = 4096  # elements, beside which the cost of a few more calls of numpy is small
 
 
 def broadcast_type(*inputs: Tensor, **attrs: Any) -> Type:
@@ -78,32 +80,14 @@ def _pick_vjp(grad: Tensor, first: Tensor) -> tuple[Any, Any]:
     return lambda: where(first, grad, 0), lambda: where(first, 0, grad)
 
 
-_ERF_STEPS, _ERF_END = 128, 6
-
-
-@functools.cache
-def _erf_table() -> Array:
-    return np.array([math.erf(k / _ERF_STEPS) for k in range(_ERF_STEPS * _ERF_END + 1)])
-
-
-def _erf(x: Array) -> Array:
-    """numpy has no erf. This is its Taylor series around the nearest entry of a table."""
-    size = np.minimum(np.abs(x.astype(FLOAT64)), _ERF_END)
-    nearest = np.rint(np.nan_to_num(size) * _ERF_STEPS)
-    center = nearest / _ERF_STEPS
-    offset = size - center
-    before, hermite, power, series = 0.0, 1.0, offset, offset
-    for n in range(1, 6 if x.dtype == FLOAT64 else 3):
-        before, hermite = hermite, 2 * center * hermite - 2 * (n - 1) * before
-        power = power * offset / -(n + 1)
-        series = series + hermite * power
-    slope = 2 / math.sqrt(math.pi) * np.exp(-center * center)
-    return np.copysign(_erf_table()[nearest.astype(np.intp)] + slope * series, x).astype(x.dtype)
-
-
 def _sigmoid(x: Array) -> Array:
     one = x.dtype.type(1)
     return one / (one + np.exp(-x))
+
+
+def _softplus(x: Array) -> Array:
+    wide = x.astype(np.promote_types(x.dtype, FLOAT32), copy=False)
+    return (np.log1p(np.exp(-np.abs(wide))) + np.maximum(wide, 0)).astype(x.dtype, copy=False)
 
 
 add = _define("Add", np.add, lambda g, y, a, b: (g, g), NUMBERS)
@@ -124,7 +108,9 @@ reciprocal = _define("Reciprocal", np.reciprocal, lambda g, y, x: -(g * y * y))
 sqrt = _define("Sqrt", np.sqrt, lambda g, y, x: g / (y + y))
 exp = _define("Exp", np.exp, lambda g, y, x: g * y)
 log = _define("Log", np.log, lambda g, y, x: g / x)
-erf = _define("Erf", _erf, lambda g, y, x: g * exp(-(x * x)) * (2 / math.sqrt(math.pi)), SINGLE)
+erf = _define(
+    "Erf", error_function, lambda g, y, x: g * exp(-(x * x)) * (2 / math.sqrt(math.pi)), SINGLE
+)
 
 sin = _define("Sin", np.sin, lambda g, y, x: g * cos(x))
 cos: Primitive = _define("Cos", np.cos, lambda g, y, x: -(g * sin(x)))
@@ -145,7 +131,7 @@ relu = _define(
 sigmoid = _define("Sigmoid", _sigmoid, lambda g, y, x: g * y * (1 - y))
 softplus = _define(
     "Softplus",
-    lambda x: np.logaddexp(x, x.dtype.type(0)),
+    _softplus,
     lambda g, y, x: g * sigmoid(x),
     (FLOAT32,),  # onnxruntime spells out the float16 form, whose exponential overflows
 )
@@ -218,7 +204,19 @@ def _where_type(condition: Tensor, a: Tensor, b: Tensor) -> Type:
     return Type(broadcast_shapes(condition.shape, broadcast_type(a, b).shape), a.dtype)
 
 
-_where = primitive("Where", _where_type, types=NUMBERS, typed=1)(np.where)
+@primitive("Where", _where_type, types=NUMBERS, typed=1)
+def _where(condition: Array, a: Array, b: Array) -> Array:
+    """`np.where` branches on each element, so many are chosen by arithmetic on their bits."""
+    if condition.size < _MANY or a.dtype != b.dtype:
+        return np.where(condition, a, b)
+    first, second = (x.view(f"i{x.itemsize}") for x in (a, b))
+    if b.ndim == 0 and second == 0:
+        return (first * condition).view(a.dtype)
+    chosen = (first ^ second) * condition
+    chosen ^= second
+    return chosen.view(a.dtype)
+
+
 _where.vjp(lambda grad, out, condition, a, b: (None, *_pick_vjp(grad, condition)))
 
 

@@ -19,6 +19,7 @@ from gluonnx.primitives.movement import (
     zeros_like,
 )
 from gluonnx.primitives.reduction import SHORT_ROW, accumulator
+from gluonnx.primitives.sorting import first_positions
 from gluonnx.primitives.tensor import SINGLE, Tensor, Writer, no_gradient, primitive, same_type
 from gluonnx.primitives.twins import plain
 
@@ -70,7 +71,13 @@ def _segment_sum_expansion(rows: Tensor, indices: Tensor, *, count: Size) -> Ten
     return cast(scatter_elements(zeros, spread, terms, axis=0, reduction="add"), rows.dtype)
 
 
-def _grid(indices: Array, axis: int) -> tuple[Array, ...]:
+def _grid(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
+    """The index of the elements. It leaves out the last axes if `indices` is broadcast on them."""
+    axis %= x.ndim
+    while indices.ndim > axis + 1 and indices.strides[-1] == 0 and indices.size:
+        if indices.shape[-1] != x.shape[indices.ndim - 1]:
+            break
+        indices = indices[..., 0]
     grid: list[Array] = list(np.indices(indices.shape, sparse=True))
     grid[axis] = indices
     return tuple(grid)
@@ -79,7 +86,7 @@ def _grid(indices: Array, axis: int) -> tuple[Array, ...]:
 @primitive("GatherElements", lambda x, indices, *, axis: Type(indices.shape, x.dtype))
 def gather_elements(x: Array, indices: Array, *, axis: int) -> Array:
     """`indices` has the rank of `x` and gives the result its shape; nothing is broadcast."""
-    return x[_grid(indices, axis)]
+    return x[_grid(x, indices, axis)]
 
 
 @gather_elements.vjp
@@ -89,16 +96,16 @@ def _gather_elements_vjp(
     return [scatter_elements(zeros_like(x), indices, grad, axis=axis, reduction="add"), None]
 
 
-@primitive("ScatterElements", same_type, types=_SUMMABLE)
+@primitive("ScatterElements", same_type, types=_SUMMABLE, prefer_numpy=True)
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int, reduction: Literal["none", "add"]
 ) -> Array:
     """The inverse of `gather_elements`. Without a reduction, the last of repeated writes wins."""
     out = np.array(x, order="C")
     if reduction == "add":
-        np.add.at(out, _grid(indices, axis), updates)
+        np.add.at(out, _grid(x, indices, axis), updates)
     else:
-        out[_grid(indices, axis)] = updates
+        out[_grid(x, indices, axis)] = updates
     return out
 
 
@@ -124,13 +131,9 @@ def _top_k_type(x: Tensor, *, k: Size, axis: int, largest: bool) -> list[Type]:
     return [Type(shape, x.dtype), Type(shape, INT64)]
 
 
-@primitive("TopK", _top_k_type, types=_SUMMABLE, sized=True)
+@primitive("TopK", _top_k_type, types=_SUMMABLE, sized=True, prefer_numpy=True)
 def _top_k(x: Array, *, k: int, axis: int, largest: bool) -> list[Array]:
-    if largest:
-        order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, "stable"), axis)
-    else:
-        order = np.argsort(x, axis, "stable")
-    order = order.take(np.arange(k), axis).astype(INT64, copy=False)
+    order = first_positions(x, k, axis, largest)
     return [np.take_along_axis(x, order, axis), order]
 
 

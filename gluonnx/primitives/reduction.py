@@ -200,8 +200,10 @@ def _along_axis_type(x: Tensor, *, axis: int) -> Type:
 
 @primitive("Softmax", _along_axis_type, types=FLOATS, widen=True)
 def softmax(x: Array, *, axis: int) -> Array:
-    weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
-    return weights / _sum(weights, (axis,), True)
+    weights = x - x.max(axis, keepdims=True, initial=-np.inf)
+    np.exp(weights, out=weights)
+    weights /= _sum(weights, (axis,), True)
+    return weights
 
 
 @softmax.vjp
@@ -212,7 +214,8 @@ def _softmax_vjp(grad: Tensor, out: Tensor, x: Tensor, *, axis: int) -> Tensor:
 @primitive("LogSoftmax", _along_axis_type, types=FLOATS, widen=True)
 def log_softmax(x: Array, *, axis: int) -> Array:
     shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
-    return shifted - np.log(_sum(np.exp(shifted), (axis,), True))
+    shifted -= np.log(_sum(np.exp(shifted), (axis,), True))
+    return shifted
 
 
 @log_softmax.vjp

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
+
 from gluonnx.ir.dims import Dim, Shape, Size, exact_quotient
 from gluonnx.ir.types import FLOAT32, FLOAT64, INT64, Array, DType, Type
 from gluonnx.primitives.elementwise import absolute, cast, clip, minimum, relu, where
-from gluonnx.primitives.indexing import gather
 from gluonnx.primitives.linear import matmul
 from gluonnx.primitives.movement import arange, move_axis, reshape, unsqueeze, with_size
 from gluonnx.primitives.program import array_of
@@ -75,14 +76,16 @@ def _interpolated_type(x: Tensor, *, sizes: Shape, coordinates: Coordinates) -> 
 
 @primitive("ResizeLinear", _interpolated_type, types=SINGLE, standard=False, sized=True, widen=True)
 def _interpolate(x: Array, *, sizes: tuple[int, ...], coordinates: Coordinates) -> Array:
-    out = constant(x)
     for axis, size in reversed(list(enumerate(sizes, 2))):
         sources = _sources(x.shape[axis], size, coordinates, x.dtype)
         below = cast(sources, INT64)
         above = minimum(below + 1, x.shape[axis] - 1)
         share = reshape(sources - cast(below, x.dtype), (size, *(1,) * (x.ndim - axis - 1)))
-        out = gather(out, below, axis=axis) * (1 - share) + gather(out, above, axis=axis) * share
-    return array_of(out)
+        lower, upper = (x.take(array_of(each), axis) for each in (below, above))
+        lower *= array_of(1 - share)
+        upper *= array_of(share)
+        x = np.add(lower, upper, out=lower)
+    return x
 
 
 @_interpolate.vjp

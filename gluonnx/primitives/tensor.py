@@ -219,7 +219,8 @@ class Primitive:
         widen: whether the kernel is given float32 in place of float16.
         random: whether each run gives new values, so that it is never folded or merged.
         sparse_grads: whether the gradient rule takes None, not zeros, for an unused output.
-        prefer_numpy: whether the expansion is for exported files only, the kernel being far better.
+        prefer_numpy: whether the kernel is far better than the ONNX form. Imperative calls then
+            keep to it, and an expansion is for exported files only.
     """
 
     def __init__(

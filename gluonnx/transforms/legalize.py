@@ -19,7 +19,7 @@ def legalize(program: Program, exact: bool) -> Program:
     """Expand primitives that ONNX lacks, convert around those that lack a dtype, add safeguards.
 
     Some float64 and integer steps can only run in float32. With `exact` they are left alone,
-    for numpy to run, and so are the primitives that prefer numpy.
+    for numpy to run, and so are the primitives that prefer numpy to their expansion.
     """
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
@@ -104,9 +104,10 @@ def _has_kernel(step: Step) -> bool:
 
 
 def _needs_change(step: Step, exact: bool) -> bool:
-    if exact and (step.primitive.prefer_numpy or loses_precision(step)):
+    expands = step.primitive.expansion_rule is not None
+    if exact and ((expands and step.primitive.prefer_numpy) or loses_precision(step)):
         return False
-    return step.primitive.expansion_rule is not None or not _has_kernel(step)
+    return expands or not _has_kernel(step)
 
 
 def _carrier(step: Step) -> DType:

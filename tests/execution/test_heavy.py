@@ -47,7 +47,7 @@ def test_a_call_gets_a_session_when_it_repeats(opened):
 
 def test_a_very_large_call_gets_one_at_once(opened):
     x = rand(2048, 2048)
-    assert_close(mx.nd.topk(mx.nd.array(x), k=2, ret_typ="value"), np.sort(x)[:, :-3:-1])
+    assert_close(mx.nd.tanh(mx.nd.array(x)), np.tanh(x))
     assert opened == [1]
 
 

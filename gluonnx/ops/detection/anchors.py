@@ -10,15 +10,17 @@ from gluonnx import primitives as prim
 from gluonnx.base import ArgumentError, ShapeError
 from gluonnx.ops.attributes import Floats
 from gluonnx.ops.detection.inputs import expect_length, working_dtype
-from gluonnx.ops.detection.points import counting, lattice
+from gluonnx.ops.detection.points import counting
 from gluonnx.ops.registry import operator
 from gluonnx.primitives import Tensor
 
 
 def tile_anchors(anchors: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
     """The corner boxes `anchors` moved to each point of a lattice, row by row: (1, boxes, 4)."""
-    points = lattice(xs, ys)
-    moved = prim.unsqueeze(prim.concat([points, points], 2), 2) + anchors
+    is_x = prim.constant([1, 0, 1, 0], anchors.dtype)
+    row = prim.unsqueeze(xs, 1, 2) * is_x + anchors
+    is_y = prim.reshape(prim.expand(1 - is_x, row.shape), [row.size])
+    moved = prim.unsqueeze(ys, 1) * is_y + prim.reshape(row, [row.size])  # in long runs of memory
     return prim.reshape(moved, (1, ys.size * xs.size * anchors.shape[0], 4))
 
 

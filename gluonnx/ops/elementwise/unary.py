@@ -43,15 +43,20 @@ floor = _rounding(prim.floor)
 ceil = _rounding(prim.ceil)
 
 
+def _whole_below_if(condition: Tensor, x: Tensor, above: Tensor) -> Tensor:
+    """`above`, which is the ceiling of `x`, or its floor. `Where` would cost more than the rest."""
+    return above - prim.cast(condition & (above > x), x.dtype)
+
+
 @_rounding
 def trunc(x: Tensor) -> Tensor:
-    return prim.where(x < 0, prim.ceil(x), prim.floor(x))
+    return _whole_below_if(x > 0, x, prim.ceil(x))
 
 
 @_rounding
 def round_half_down(x: Tensor) -> Tensor:
-    below, above = prim.floor(x), prim.ceil(x)
-    return prim.where(x - below <= above - x, below, above)
+    above = prim.ceil(x)
+    return _whole_below_if(x - prim.floor(x) <= above - x, x, above)
 
 
 @_rounding

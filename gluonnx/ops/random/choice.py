@@ -24,7 +24,12 @@ from gluonnx.primitives.tensor import no_gradient, primitive
 _MOST_CLASSES = {"uint8": 2**8, "float16": 2**11, "float32": 2**24, "int32": 2**31}
 
 
-@primitive("SearchSorted", lambda edges, points: Type(points.shape, INT64), standard=False)
+@primitive(
+    "SearchSorted",
+    lambda edges, points: Type(points.shape, INT64),
+    standard=False,
+    prefer_numpy=True,
+)
 def _search_sorted(edges: Array, points: Array) -> Array:
     """For each row, how many of its sorted `edges` are at most each of its `points`."""
     width = edges.shape[1]
