@@ -70,6 +70,15 @@ def test_gelu_exports_without_a_test_for_nan():
     assert operators(path) == ["Div", "Erf", "Add", "Mul", "Mul"]
 
 
+@pytest.mark.parametrize("layer_after", [False, True])
+def test_swish_keeps_the_plain_sigmoid_only_between_layers(layer_after):
+    net = nn.HybridSequential()
+    net.add(nn.Dense(4), nn.Swish(), *[nn.Dense(2)] * layer_after)
+    net.initialize()
+    net(*arrays(x := np.ones((2, 3), "float32")))
+    assert ("Sigmoid" in operators(exported(net, x)[0])) == layer_after
+
+
 def test_an_exported_sigmoid_comes_back_as_one():
     path, _ = exported(lambda F, x: F.sigmoid(x), values := np.float32([-200, -20, 0]))
     assert '"act_type": "sigmoid"' in mx.onnx.import_model(path)[0].tojson()

@@ -8,12 +8,25 @@ from gluonnx.primitives.activation import SELU_ALPHA, SELU_GAMMA, elu, selu
 from gluonnx.primitives.elementwise import widened
 from gluonnx.primitives.tensor import SINGLE, Primitive, Step
 from gluonnx.primitives.twins import plain
-from gluonnx.transforms.safeguards.table import Dataflow, name_of, safeguard, source
+from gluonnx.transforms.safeguards.table import LAYERS, Dataflow, name_of, safeguard, source
 
 _SCALING = ("Mul", "Div")
+_BETWEEN_LAYERS = (
+    *("Add", "Mul", "AveragePool", "MaxPool", "ReduceMean", "ReduceSum"),
+    *("Concat", "Gather", "Pad", "Reshape", "Slice", "Transpose"),
+    *("NchwcReorderInput", "NchwcReorderOutput"),
+)
 
 
-@safeguard(prim.sigmoid, when=lambda step, flow: True)
+def _may_show_small_values(step: Step, flow: Dataflow) -> bool:
+    """A gate between layers, as in swish, does not: the next layer's sums round by more."""
+    is_gate = step.inputs[0].dtype in SINGLE and {*map(name_of, flow.readers(step))} == {"Mul"}
+    if not (is_gate and step in flow.after_layers):
+        return True
+    return not {*map(name_of, flow.readers(step, _BETWEEN_LAYERS))} <= {*LAYERS}
+
+
+@safeguard(prim.sigmoid, when=_may_show_small_values)
 def _sigmoid(sigmoid: Primitive, x: Tensor) -> Tensor:
     """The kernel is right to 1e-7 in absolute terms, and 0 from -18 down."""
     return widened(lambda x: prim.reciprocal(prim.exp(-x) + 1), x)
@@ -47,5 +60,5 @@ def _may_hide_nan(step: Step, flow: Dataflow) -> bool:
 
 @safeguard(prim.erf, when=_may_hide_nan)
 def _erf(erf: Primitive, x: Tensor) -> Tensor:
-    """Some releases give 1 for NaN."""
-    return prim.where(prim.is_nan(x), x, plain(erf)(x))
+    """Some releases give 1 for NaN. `Min` and `Max` pass it on, and cost less than `Where`."""
+    return prim.maximum(plain(erf)(x), prim.minimum(x, -2))

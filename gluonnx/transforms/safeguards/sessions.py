@@ -24,6 +24,7 @@ from gluonnx.primitives.twins import plain
 from gluonnx.transforms.legalize import all_steps, with_inner
 from gluonnx.transforms.safeguards.extremes import may_hold_nan
 from gluonnx.transforms.safeguards.integers import is_fixed_product, may_be_large
+from gluonnx.transforms.safeguards.slow_kernels import on_numpy, without_slow_kernels
 from gluonnx.transforms.safeguards.table import Dataflow
 
 Rewrite = Callable[..., Sequence[Tensor]]
@@ -64,11 +65,6 @@ def _fused_if_finite(
     return branch(prim.is_nan(total - total), step_by_step, as_fused, [*inputs, *results])
 
 
-def _on_numpy(primitive: Primitive, *inputs: Tensor, **attrs: Any) -> Sequence[Tensor]:
-    host = Primitive(primitive.name, primitive.kernel, primitive.infer, standard=False)
-    return host.apply(inputs, attrs)
-
-
 def _zeros_for_an_empty_map(pool: Primitive, *inputs: Tensor, **attrs: Any) -> Sequence[Tensor]:
     """onnxruntime would read outside the map."""
 
@@ -106,21 +102,25 @@ def _rewrite_for(step: Step, flow: Dataflow, on_cpu: bool) -> Rewrite | None:
     ):
         return _fused_if_finite
     if primitive is prim.reduce_prod.primitive and may_be_large(step):
-        return None if is_fixed_product(step) else _on_numpy
+        return None if is_fixed_product(step) else on_numpy
     if primitive in (roi_align, max_roi_pool) and _may_turn_out_empty(step.inputs[0]):
-        return _on_numpy if depends_on_data(step.results[0].shape) else _zeros_for_an_empty_map
+        return on_numpy if depends_on_data(step.results[0].shape) else _zeros_for_an_empty_map
     return None
 
 
 def for_session(program: Program, on_cpu: bool) -> Program:
     """The program to legalize for onnxruntime, once its gradient has been taken."""
+    return _guarded(without_slow_kernels(program) if on_cpu else program, on_cpu)
+
+
+def _guarded(program: Program, on_cpu: bool) -> Program:
     flow = Dataflow(program)
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor]:
         rewrite = _rewrite_for(step, flow, on_cpu)
         if rewrite and any(x.array is None for x in inputs):
             return rewrite(step.primitive, *inputs, **attrs)
-        return step.primitive.apply(inputs, with_inner(attrs, lambda x: for_session(x, on_cpu)))
+        return step.primitive.apply(inputs, with_inner(attrs, lambda x: _guarded(x, on_cpu)))
 
     needed = any(_rewrite_for(step, flow, on_cpu) for step in all_steps(program))
     return program.rewrite(change) if needed else program

@@ -14,7 +14,7 @@ from gluonnx.primitives.tensor import Key, Primitive, Step, Tensor
 
 Rewrite = Callable[..., Tensor | Sequence[Tensor]]
 Function = TypeVar("Function", bound=Rewrite)
-_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "NchwcConv")
+LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "NchwcConv")
 
 
 class Dataflow:
@@ -53,7 +53,7 @@ class Dataflow:
         """The convolutions and matrix products, and the steps that depend on one."""
         found: set[Step | None] = set()
         for step in self._program.steps:
-            if step.primitive.name in _LAYERS or any(x.step in found for x in step.inputs):
+            if step.primitive.name in LAYERS or any(x.step in found for x in step.inputs):
                 found.add(step)
         return found
 

@@ -1,0 +1,37 @@
+"""What a CPU session does in place of a slow kernel must give numpy's results."""
+
+import numpy as np
+import pytest
+
+from gluonnx import primitives as prim
+from gluonnx.ir.types import FLOAT32, Type
+from gluonnx.primitives.program import Program
+from gluonnx.transforms.safeguards.slow_kernels import without_slow_kernels
+from tests.support import rand
+from tests.transforms.routes import result
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda F, x: F.Activation(x, act_type="softrelu"),
+        lambda F, x: F.LRN(x, nsize=5, alpha=0.3),
+        lambda F, x: F.LRN(x, nsize=19, beta=2, knorm=1),
+        lambda F, x: F.where(x > 0, x * 2, -x) + 1,
+    ],
+)
+def test_the_results_are_the_same(function):
+    x = np.random.normal(0, 10, (2, 8, 100, 100)).astype("float32")
+    x[0, 3, 5, :5] = np.nan, np.inf, -np.inf, 0, 200
+    want = result("imperative", function, x.astype("float64"))
+    np.testing.assert_allclose(result("hybridized", function, x), want, 3e-6, 1e-37)
+
+
+@pytest.mark.parametrize(("rows", "layer", "cut"), [(512, 0, True), (512, 1, False), (8, 0, False)])
+def test_only_a_large_step_outside_a_network_goes_to_numpy(rows, layer, cut):
+    def function(x):
+        x = prim.matmul(x, prim.constant(rand(512, 512))) if layer else x
+        return [prim.where(x > 0, x, 1)]
+
+    program = without_slow_kernels(Program.trace(function, [Type((rows, 512), FLOAT32)]))
+    assert program.steps[-1].primitive.has_onnx_form != cut
