@@ -115,7 +115,7 @@ def test_a_wrong_call_gets_the_usual_message(opened):
     for _ in range(3):
         mx.nd.dot(x, x.T)
     assert opened
-    with pytest.raises(mx.MXNetError, match="dot on lhs .* sizes 512 and 256"):
+    with pytest.raises(mx.MXNetError, match=r"dot on lhs .* sizes 512 and 256"):
         mx.nd.dot(x, x)
 
 
