@@ -2,7 +2,8 @@
 
 onnxruntime fuses and packs only constant weights. It then holds a copy of them, and needs a new
 session after each change. So a predictor that has had to give up its constants feeds the weights
-for a number of calls, which doubles each time.
+for a number of calls, which doubles each time. Where tuning and packing would take longer than
+they save in one run, the first call is answered by a draft, which does without both.
 """
 
 from __future__ import annotations
@@ -15,7 +16,9 @@ from operator import attrgetter
 from gluonnx.backends.backend import Backend, rewritten
 from gluonnx.backends.buffer import Buffer, Exposure, types_of
 from gluonnx.backends.executable import Executable, compile
+from gluonnx.backends.work import work_of
 from gluonnx.execution.cache import MOST_EXACT, Lock, clock
+from gluonnx.ir.dims import Dim
 from gluonnx.ir.guards import Guards
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import constant
@@ -24,6 +27,8 @@ from gluonnx.transforms.lower import Lowered
 # Of one set of weights in all its sessions. One copy is always allowed.
 MOST_COPIED_BYTES = 256 << 20
 _FIRST_PATIENCE = 32
+_LEAST_DRAFTED_BYTES = 4 << 20  # of weights
+_WORK_PER_TUNED_BYTE = 256  # multiply-adds, from which tuning pays in the first run
 
 # By the largest of a set of weights, the predictors that have had it as a constant.
 _copiers: weakref.WeakKeyDictionary[Buffer, list[weakref.ref[Predictor]]]
@@ -54,11 +59,26 @@ class Predictor:
         self._versions = [x.version for x in buffers[count:]]
         self._wait, self._patience = 0, _FIRST_PATIENCE
         self._calls, self._used = 0, next(clock)
-        self._lock = Lock()
-        self._prepare(buffers)
+        self._lock, self._is_newcomer = Lock(), True
+        self._draft: Executable | None = None
+        if self._wants_draft():
+            with guards.assuming(types_of(buffers)):
+                self._draft = compile(self._program, backend)
+        else:
+            self._prepare(buffers)
+
+    def _wants_draft(self) -> bool:
+        if self._size < _LEAST_DRAFTED_BYTES or self._guards.is_dynamic:
+            return False
+        work = work_of(self._program)
+        is_short = not isinstance(work, Dim) and work < _WORK_PER_TUNED_BYTE * self._size
+        return self._backend.folds_weights and is_short
 
     def __call__(self, buffers: Sequence[Buffer]) -> list[Buffer]:
         count, self._calls = self._count, self._calls + 1
+        if (draft := self._draft) is not None:
+            self._draft = None
+            return draft(buffers)
         results = self.run_frozen(buffers[:count], [x.version for x in buffers[count:]])
         if results is not None:
             return results
@@ -116,7 +136,8 @@ class Predictor:
         rivals = sorted((x for x in others if x._size == self._size), key=attrgetter("_used"))
         worthy = [x for x in rivals if x._calls > 1 or self.most_copies >= MOST_EXACT]
         displaced = {*rivals} - {*worthy[::-1][: self.most_copies - 1]}
-        if not self._calls and any(x._guards.is_dynamic and x in worthy for x in displaced):
+        is_newcomer, self._is_newcomer = self._is_newcomer, False
+        if is_newcomer and any(x._guards.is_dynamic and x in worthy for x in displaced):
             self._wait = self._patience
             return False
         for rival in displaced:

@@ -39,6 +39,17 @@ def test_onnxruntime_is_the_default_and_takes_weights_as_constants(opened):
     assert opened == [1]
 
 
+def test_a_draft_answers_first_where_the_weights_outweigh_the_work(opened):
+    net = mx.gluon.nn.Dense(1024, in_units=1024, use_bias=False)
+    net.initialize()
+    net.hybridize()
+    for sessions in ([2], [2, 1], [2, 1]):
+        check(net, rand(2, 1024))
+        assert opened == sessions
+    check(net, rand(2048, 1024))
+    assert opened == [2, 1, 1]
+
+
 def test_numpy_can_be_chosen(opened, monkeypatch):
     check(dense(executor="numpy"), rand(2, 30))
     monkeypatch.setenv("GLUONNX_EXECUTOR", "numpy")
