@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Hashable, Sequence
 from operator import attrgetter
 
+from gluonnx.backends import heap
 from gluonnx.backends.backend import Backend, rewritten
 from gluonnx.backends.buffer import Buffer, Exposure, types_of
 from gluonnx.backends.executable import Executable, compile
@@ -25,9 +26,9 @@ from gluonnx.primitives.tensor import constant
 from gluonnx.transforms.lower import Lowered
 
 # Of one set of weights in all its sessions. One copy is always allowed.
-MOST_COPIED_BYTES = 256 << 20
+MOST_COPIED_BYTES = 192 << 20
 _FIRST_PATIENCE = 32
-_LEAST_DRAFTED_BYTES = 4 << 20  # of weights
+_LEAST_DRAFTED_BYTES, _LEAST_TRIMMED_BYTES = 4 << 20, 16 << 20  # of weights
 _WORK_PER_TUNED_BYTE = 256  # multiply-adds, from which tuning pays in the first run
 
 # By the largest of a set of weights, the predictors that have had it as a constant.
@@ -108,6 +109,8 @@ class Predictor:
             is_due = frozen is None and self._wait < 0 and self._may_freeze(weights)
             if is_due and self._make_room(weights):
                 frozen = self._frozen = versions, self._compile(buffers, self._count)
+                if self._size >= _LEAST_TRIMMED_BYTES:
+                    heap.trim()
             if frozen is not None:
                 return frozen[1], buffers[: self._count]
             self._fed = self._fed or self._compile(buffers, len(buffers))

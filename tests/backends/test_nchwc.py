@@ -292,6 +292,12 @@ def test_layers_that_gain_nothing_are_left_to_onnxruntime():
     assert steps == ["Conv", "Conv", "Transpose"]
 
 
+@needs_nchwc
+def test_a_large_weight_is_reordered_for_onnxruntime():
+    steps = tuned_steps(lambda x: layer(x, 512, kernel=1), (1, 512, 4, 4))
+    assert "NchwcConv" in steps
+
+
 def test_without_nchwc_operators_only_standard_ones_are_used():
     steps = tuned_steps(lambda x: layer(x, 256), (1, 256, 28, 28), lambda: None)
     assert "MatMul" in steps
@@ -324,5 +330,6 @@ def test_a_hybridized_network_is_tuned_and_predicts_as_the_imperative_one(monkey
     net.initialize(mx.init.Xavier())
     want = net(x)
     net.hybridize()
-    assert_close(net(x), want)
+    for _ in range(2):  # a draft answers the first
+        assert_close(net(x), want)
     assert calls

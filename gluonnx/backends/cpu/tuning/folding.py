@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gluonnx import primitives as prim
+from gluonnx.ir.dims import is_static
 from gluonnx.ir.types import FLOAT32
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.normalization import batch_normalization
@@ -21,14 +22,17 @@ def reader_counts(program: Program) -> Counter[Key]:
 
 
 def fold_batch_norms(program: Program) -> Program:
-    """onnxruntime does this too, but only for the convolutions that stay `Conv`."""
+    """onnxruntime does this too, with a copy less, for convolutions that stay `Conv`.
+
+    Those of dynamic images all do, and are left to it.
+    """
     readers = reader_counts(program)
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
         if step.primitive is not batch_normalization or readers[step.inputs[0].key] > 1:
             return None
         x, scale, shift, mean, variance = inputs
-        source = step.inputs[0].step
+        source = step.inputs[0].step if is_static(x.shape) else None
         if x.dtype != FLOAT32 or not source or source.primitive.name != "Conv" or not x.step:
             return None
         data, weight, *bias = x.step.inputs

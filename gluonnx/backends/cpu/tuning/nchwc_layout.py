@@ -26,14 +26,16 @@ from gluonnx.primitives.windows import Window
 
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Clip")
 _ELEMENTWISE = ("Add", "Sub", "Mul", *_ACTIVATIONS)
+_LARGE_WEIGHT_BYTES = 1 << 20
 
 
 def in_nchwc(program: Program, filters: Filters) -> Program:
     block_size = filters.block_size
     methods = {step: x for step in program.steps if (x := _strips_for(step, block_size))}
-    if not methods and all(step.primitive is not nchwc.reorder_output for step in program.steps):
+    ends = [x for x in program.steps if x in methods or _has_large_weight(x, block_size)]
+    if not ends and all(step.primitive is not nchwc.reorder_output for step in program.steps):
         return program
-    between = _between_ends(program, [*methods], block_size)
+    between = _between_ends(program, ends, block_size)
     return program.rewrite(_Rewriter(program, methods, between, filters).change)
 
 
@@ -64,6 +66,12 @@ def _has_nchwc_form(step: Step, block_size: int) -> bool:
     return name in (*nchwc.POOLS, "BatchNormalization")
 
 
+def _has_large_weight(step: Step, block_size: int) -> bool:
+    """Reordered here, it is read where it is. onnxruntime would keep a second copy."""
+    is_layer = step.primitive.name == "Conv" and _has_nchwc_form(step, block_size)
+    return is_layer and array_of(step.inputs[1]).nbytes >= _LARGE_WEIGHT_BYTES
+
+
 def _strips_for(step: Step, block_size: int) -> strips.Strips | None:
     if step.primitive.name != "Conv" or not _has_nchwc_form(step, block_size):
         return None
@@ -78,14 +86,14 @@ def _strips_for(step: Step, block_size: int) -> strips.Strips | None:
     return method if isinstance(method, strips.Strips) else None
 
 
-def _between_ends(program: Program, by_strips: Sequence[Step], block_size: int) -> set[Step]:
+def _between_ends(program: Program, ends: Sequence[Step], block_size: int) -> set[Step]:
     """The steps on an unbroken way between two places where the layout changes in any case."""
     steps = [step for step in program.steps if _has_nchwc_form(step, block_size)]
-    after: set[Step | None] = {*by_strips, *(x for x in program.steps if transposes(x, FROM_NHWC))}
+    after: set[Step | None] = {*ends, *(x for x in program.steps if transposes(x, FROM_NHWC))}
     for step in steps:
         if _is_first_layer(step, block_size) or any(x.step in after for x in _images(step)):
             after.add(step)
-    before = {*by_strips, *(x.inputs[0].step for x in program.steps if transposes(x, TO_NHWC))}
+    before = {*ends, *(x.inputs[0].step for x in program.steps if transposes(x, TO_NHWC))}
     for step in reversed(steps):
         if step in before:
             before.update(x.step for x in _images(step))
