@@ -3,7 +3,7 @@
 onnxruntime fuses and packs only constant weights. It then holds a copy of them, and needs a new
 session after each change. So a predictor that has had to give up its constants feeds the weights
 for a number of calls, which doubles each time. Where tuning and packing would take longer than
-they save in one run, the first call is answered by a draft, which does without both.
+they save in one run, the first call is answered by a session that does without both.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from gluonnx.transforms.lower import Lowered
 # Of one set of weights in all its sessions. One copy is always allowed.
 MOST_COPIED_BYTES = 192 << 20
 _FIRST_PATIENCE = 32
-_LEAST_DRAFTED_BYTES, _LEAST_TRIMMED_BYTES = 4 << 20, 16 << 20  # of weights
+_LEAST_DEFERRED_BYTES, _LEAST_TRIMMED_BYTES = 4 << 20, 16 << 20  # of weights
 _WORK_PER_TUNED_BYTE = 256  # multiply-adds, from which tuning pays in the first run
 
 # By the largest of a set of weights, the predictors that have had it as a constant.
@@ -61,15 +61,15 @@ class Predictor:
         self._wait, self._patience = 0, _FIRST_PATIENCE
         self._calls, self._used = 0, next(clock)
         self._lock, self._is_newcomer = Lock(), True
-        self._draft: Executable | None = None
-        if self._wants_draft():
+        self._untuned: Executable | None = None
+        if self._defers_tuning():
             with guards.assuming(types_of(buffers)):
-                self._draft = compile(self._program, backend)
+                self._untuned = compile(self._program, backend)
         else:
             self._prepare(buffers)
 
-    def _wants_draft(self) -> bool:
-        if self._size < _LEAST_DRAFTED_BYTES or self._guards.is_dynamic:
+    def _defers_tuning(self) -> bool:
+        if self._size < _LEAST_DEFERRED_BYTES or self._guards.is_dynamic:
             return False
         work = work_of(self._program)
         is_short = not isinstance(work, Dim) and work < _WORK_PER_TUNED_BYTE * self._size
@@ -77,9 +77,9 @@ class Predictor:
 
     def __call__(self, buffers: Sequence[Buffer]) -> list[Buffer]:
         count, self._calls = self._count, self._calls + 1
-        if (draft := self._draft) is not None:
-            self._draft = None
-            return draft(buffers)
+        if (untuned := self._untuned) is not None:
+            self._untuned = None
+            return untuned(buffers)
         results = self.run_frozen(buffers[:count], [x.version for x in buffers[count:]])
         if results is not None:
             return results

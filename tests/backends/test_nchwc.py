@@ -330,6 +330,6 @@ def test_a_hybridized_network_is_tuned_and_predicts_as_the_imperative_one(monkey
     net.initialize(mx.init.Xavier())
     want = net(x)
     net.hybridize()
-    for _ in range(2):  # a draft answers the first
+    for _ in range(2):  # the first call is untuned
         assert_close(net(x), want)
     assert calls

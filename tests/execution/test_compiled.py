@@ -39,7 +39,7 @@ def test_onnxruntime_is_the_default_and_takes_weights_as_constants(opened):
     assert opened == [1]
 
 
-def test_a_draft_answers_first_where_the_weights_outweigh_the_work(opened):
+def test_an_untuned_session_answers_first_where_the_weights_outweigh_the_work(opened):
     net = mx.gluon.nn.Dense(1024, in_units=1024, use_bias=False)
     net.initialize()
     net.hybridize()
