@@ -28,7 +28,7 @@ from gluonnx.ndarray.recording import seed, store_gradient
 from gluonnx.ops.nodes import weight_names
 from gluonnx.primitives.random import drawing_from, generator
 from gluonnx.transforms.gradient import Differentiated
-from gluonnx.transforms.lower import Inference, PartialShape, lower
+from gluonnx.transforms.lower import Inference, Lowered, PartialShape, lower
 from gluonnx.transforms.storage_types import declared_stypes, with_sparse_gradients
 
 __all__ = ["Executor"]
@@ -50,6 +50,7 @@ class Executor:
         args_grad: Any,
         grad_req: Any,
         aux_states: Any,
+        inferred: Lowered | None = None,
     ) -> None:
         symbol = _told_apart(symbol, args)
         self._symbol, self._ctx = symbol, usable_context(ctx)
@@ -69,7 +70,7 @@ class Executor:
         }
         self.outputs: list[NDArray] = [
             NDArray._wrap(np.zeros(x.shape if is_static(x.shape) else 0, x.dtype), self._ctx)
-            for x in lower(symbol._graph, types).outputs
+            for x in (inferred or lower(symbol._graph, types)).outputs
         ]
 
     @property
@@ -164,6 +165,7 @@ class Executor:
             run = self._pass or self._run_for_backward()
         heads = [_head(run, i, given[i]) for i in range(len(self.outputs))]
         grads = run.backward(heads)
+        run.follow(self._inputs())  # as in MXNet, another `backward` sees the updated weights
         if self._layers:
             self._report(self._layers.gradients(heads))
         for (target, req), grad in zip(wanted.values(), grads):
@@ -192,8 +194,8 @@ class Executor:
         """An executor for other input shapes, sharing this one's memory where that is enough."""
         old = self.arg_dict | self.aux_dict
         dtypes = {name: x._buffer.dtype for name, x in old.items()}
-        program = Inference(self._symbol._graph, partial_shapes(kwargs), dtypes).lowered().program
-        shapes: dict[str, Any] = {x.name: x.shape for x in program.inputs}
+        inferred = Inference(self._symbol._graph, partial_shapes(kwargs), dtypes).lowered()
+        shapes: dict[str, Any] = {x.name: x.shape for x in inferred.program.inputs}
 
         def resized(name: str, x: NDArray | None) -> NDArray | None:
             if x is None or x.shape == shapes[name]:
@@ -211,7 +213,7 @@ class Executor:
             {name: resized(name, x) for name, x in group.items()}
             for group in (self.arg_dict, self.grad_dict, self.aux_dict)
         )
-        other = Executor(self._symbol, self._ctx, args, grads, self._grad_req, aux)
+        other = Executor(self._symbol, self._ctx, args, grads, self._grad_req, aux, inferred)
         other._compiled = self._compiled
         with switched(recording=False):
             for i, (mine, new) in enumerate(zip(self.outputs, other.outputs)):
@@ -321,7 +323,7 @@ def allocate(
     """What `Symbol.simple_bind` does."""
     ctx, dtypes = usable_context(ctx), {name: as_dtype(dtype) for name, dtype in type_dict.items()}
     inference = Inference(symbol._graph, shapes, dtypes)
-    inference.lowered()
+    inferred = inference.lowered()
     types: dict[str, Any] = {
         v.name: inference.tensors[Entry(v)].type for v in symbol._graph.variables
     }
@@ -351,4 +353,4 @@ def allocate(
         args[name]._stored_as(stypes[name])
     for name in grads.keys() & with_sparse_gradients(symbol._graph, stypes):
         grads[name]._stored_as("row_sparse")
-    return Executor(symbol, ctx, args, grads, requests, aux)
+    return Executor(symbol, ctx, args, grads, requests, aux, inferred)

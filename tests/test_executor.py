@@ -63,3 +63,16 @@ def test_a_list_can_give_variables_of_one_name_different_arrays():
     assert_close(run.forward(is_train=True)[0], [6])
     run.backward()
     assert_close(mx.nd.concat(*grads, dim=0), [3, 2])
+
+
+def test_a_write_after_backward_needs_no_copy_and_backward_can_follow_it():
+    x, w = mx.sym.var("x"), mx.sym.var("w")
+    bound = (mx.sym.exp(x) * w).simple_bind(mx.cpu(), x=(3,), w=(3,))
+    bound.forward(True, x=mx.nd.zeros(3), w=mx.nd.ones(3))
+    bound.backward()
+    weight = bound.arg_dict["w"]
+    memory = weight._data
+    weight[:] = 3
+    bound.backward(mx.nd.array([1, 2, 3]))
+    assert bound.grad_dict["x"].asnumpy().tolist() == [3, 6, 9]
+    assert weight._data is memory

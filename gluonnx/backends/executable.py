@@ -28,6 +28,8 @@ def compile(program: Program, backend: Backend, owned: int | None = None) -> Exe
             is_whole = len(parts) == 1 and len(wanted) == len(program.inputs)
             part = Program(program.inputs if is_whole else wanted, part.outputs)
             exclusive.update(x.key for x in part.outputs)
+        else:
+            exclusive |= _fresh_results(part)
         stages.append(((NUMPY if on_host else backend).load(part), part))
     copied = []
     for position, x in enumerate(program.outputs[:owned]):
@@ -35,6 +37,12 @@ def compile(program: Program, backend: Backend, owned: int | None = None) -> Exe
             copied.append(position)
         exclusive.discard(x.key)
     return Executable(program, stages, copied)
+
+
+def _fresh_results(part: Program) -> set[Key]:
+    """The outputs that numpy makes in new memory, and of which no step takes a view."""
+    fresh = {x.key for x in part.outputs if x.step and x.step.primitive.fresh}
+    return fresh - {x.key for step in part.steps for x in step.inputs}
 
 
 class Executable:

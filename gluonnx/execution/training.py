@@ -100,6 +100,10 @@ class ForwardPass:
         self._blend(passed)
         return grads
 
+    def follow(self, buffers: Sequence[Buffer]) -> None:
+        """Read the inputs from these from now on, so that a write to one need not copy it first."""
+        self._inputs = list(buffers)
+
     def reads_head(self, position: int) -> bool:
         """Whether the gradient given for this output can change any result."""
         with self._source.assuming(self._inputs):

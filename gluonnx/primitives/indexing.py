@@ -46,15 +46,17 @@ def _segment_sum_type(rows: Tensor, indices: Tensor, *, count: Size) -> Type:
     return Type((count, *rows.shape[1:]), rows.dtype)
 
 
-@primitive("SegmentSum", _segment_sum_type, standard=False, sized=True, widen=True)
+@primitive("SegmentSum", _segment_sum_type, standard=False, sized=True, widen=True, fresh=True)
 def segment_sum(rows: Array, indices: Array, *, count: int) -> Array:
     """`count` rows, of which row `i` is the sum of those `rows` whose index is `i`."""
     out = np.zeros((count, *rows.shape[1:]), rows.dtype)
-    if len(indices):
-        indices = indices % count
-        order = np.argsort(indices, kind="stable")
-        targets, starts = np.unique(indices[order], return_index=True)
-        out[targets] = np.add.reduceat(rows[order], starts, 0, accumulator(rows, len(rows)))
+    indices = indices % max(count, 1)
+    order = np.argsort(indices, kind="stable")
+    targets, starts, lengths = np.unique(indices[order], return_index=True, return_counts=True)
+    for length in np.unique(lengths):  # sums of whole rows, whereas `reduceat` goes by columns
+        chosen = lengths == length
+        terms = rows[order[starts[chosen] + np.arange(length)[:, None]]]
+        out[targets[chosen]] = np.add.reduce(terms, 0, accumulator(rows, length))
     return out
 
 

@@ -221,6 +221,7 @@ class Primitive:
         sparse_grads: whether the gradient rule takes None, not zeros, for an unused output.
         prefer_numpy: whether the kernel is far better than the ONNX form. Imperative calls then
             keep to it, and an expansion is for exported files only.
+        fresh: whether the kernel's result is always contiguous and in new memory.
     """
 
     def __init__(
@@ -237,13 +238,14 @@ class Primitive:
         random: bool = False,
         sparse_grads: bool = False,
         prefer_numpy: bool = False,
+        fresh: bool = False,
     ) -> None:
         self.name, self.infer, self.types, self.typed = name, infer, types, typed
         self.kernel = _widened(kernel) if widen else kernel
         if _SCALARS_PROMOTE:
             self.kernel = _typed_at_rank_zero(self.kernel, infer)
         self.standard, self.sized, self.random = standard, sized, random
-        self.sparse_grads, self.prefer_numpy = sparse_grads, prefer_numpy
+        self.sparse_grads, self.prefer_numpy, self.fresh = sparse_grads, prefer_numpy, fresh
         self.least_opset = 0  # a file with this step has at least that opset
         self.gradient_rule: Callable[..., Any] | None = None
         self.onnx_rule: Callable[..., Any] | None = None

@@ -27,6 +27,9 @@ class CPU(Provider):
     def stage(self, program: Program) -> Stage:
         return super().load(program)
 
+    def late_passes(self) -> Sequence[Pass]:
+        return [tuning.before_legalizing, *super().late_passes(), tuning.after_legalizing]
+
     def load(self, program: Program) -> Stage:
         """onnxruntime copies an output that is a `Reshape`, so numpy makes the last ones."""
         taken = {x.key for x in (*program.inputs, *program.outputs)}

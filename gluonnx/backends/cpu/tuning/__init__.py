@@ -11,13 +11,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from gluonnx.backends.backend import Pass
+from gluonnx.backends.cpu.tuning.embedding import with_lookup_gradients_on_numpy
 from gluonnx.backends.cpu.tuning.exactness import with_direct_convolutions
 from gluonnx.backends.cpu.tuning.filters import Filters
 from gluonnx.backends.cpu.tuning.folding import fold_batch_norms
+from gluonnx.backends.cpu.tuning.gelu import with_plain_gelu
 from gluonnx.backends.cpu.tuning.joins import without_joins
 from gluonnx.backends.cpu.tuning.layout import channels_last
 from gluonnx.backends.cpu.tuning.masks import with_mask_gradients
 from gluonnx.backends.cpu.tuning.nchwc_layout import in_nchwc
+from gluonnx.backends.cpu.tuning.products import with_fast_products
 from gluonnx.base import ArgumentError
 from gluonnx.primitives.program import Program
 
@@ -58,6 +61,15 @@ def for_training(program: Program, nchwc_block_size: Callable[[], int | None]) -
         return channels_last(program, training=True, reorderer=filters)
 
     direct = partial(with_direct_convolutions, training=True), {"Conv"}
-    return _applied(
-        program, [direct, (with_mask_gradients, {"Relu", "Clip", "MaxPool"}), (layout, {"Conv"})]
-    )
+    masks = with_mask_gradients, {"Relu", "Clip", "MaxPool"}
+    return _applied(program, [direct, masks, (with_plain_gelu, {"Erf"}), (layout, {"Conv"})])
+
+
+def before_legalizing(program: Program) -> Program:
+    """For any program, forward or backward."""
+    return _applied(program, [(with_lookup_gradients_on_numpy, {"SegmentSum"})])
+
+
+def after_legalizing(program: Program) -> Program:
+    """For any program, forward or backward."""
+    return _applied(program, [(with_fast_products, {"ReduceSum", "Gemm"})])

@@ -19,6 +19,7 @@ from gluonnx.backends.cpu.tuning.filters import Filters
 from gluonnx.backends.cpu.tuning.masks import ELEMENTWISE_RULES
 from gluonnx.backends.cpu.tuning.pixels import (
     FROM_NHWC,
+    LONG_ROW,
     TO_NHWC,
     grid_of,
     has_values,
@@ -33,8 +34,7 @@ from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Step
 from gluonnx.primitives.windows import Window
 
-_ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Relu", "LeakyRelu", "Clip", "Marked"})
-_LONG_ROW = 32  # channels, from which copying a row outweighs the cost of its index
+_ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Relu", "LeakyRelu", "Clip", "Equal", "Marked"})
 _SMALL_IMAGE = 256  # pixels
 
 
@@ -120,4 +120,4 @@ def _suits_im2col(x: Tensor, window: Window, training: bool) -> bool:
     if math.prod(map(int, window.counts(x.shape[2:]))) > _SMALL_IMAGE and not _was_last(x):
         return False
     meets = all(pad < size for pad, size in zip(window.pads, window.kernel_shape * 2))
-    return meets and set(window.dilations) == {1} and sizes_of(x)[1] >= _LONG_ROW
+    return meets and set(window.dilations) == {1} and sizes_of(x)[1] >= LONG_ROW

@@ -15,7 +15,8 @@ from gluonnx.primitives import Tensor
 from gluonnx.primitives.pooling import lowest, max_pool
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.resize import enlarge
-from gluonnx.primitives.tensor import Primitive, Step, no_gradient, same_type
+from gluonnx.primitives.tensor import PRIMITIVES, Primitive, Step, no_gradient, same_type
+from gluonnx.primitives.twins import plain
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.safeguards.table import Dataflow, name_of
 
@@ -31,15 +32,22 @@ def _where_positive(grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
     return grad * _step_up(out)
 
 
-def _where_unchanged(grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
-    return grad * prim.cast(prim.equal(x, out), FLOAT32)
+def _where_flagged(grad: Tensor, out: Tensor, x: Tensor, flags: Tensor) -> list[Tensor | None]:
+    return [grad * prim.cast(flags, FLOAT32), None]
 
 
-ELEMENTWISE_RULES = (_where_positive, _where_unchanged)
+ELEMENTWISE_RULES = (_where_positive, _where_flagged)
 
 
-def _tiled_max(x: Tensor, window: Window) -> Tensor:
+def _clip(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """The forward run keeps a flag for each element, which takes a quarter of the room of `x`."""
+    out = prim.clip(x, low, high)
+    return prim.with_gradient(out, [x, prim.equal(x, out)], _where_flagged)
+
+
+def _tiled_max(x: Tensor, attrs: dict[str, Any]) -> Tensor:
     """For windows that cover each element once. Ranks tell the first of equal elements."""
+    window = Window.of(**attrs)
 
     def to_the_first_largest(grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
         def spread(y: Tensor) -> Tensor:
@@ -48,7 +56,8 @@ def _tiled_max(x: Tensor, window: Window) -> Tensor:
         ranks = np.arange(window.taps, 0, -1, dtype=FLOAT32).reshape(window.kernel_shape)
         everywhere = prim.constant(np.tile(ranks, sizes_of(out)[2:]))
         candidates = prim.cast(prim.equal(x, spread(out)), FLOAT32) * everywhere
-        first = prim.equal(everywhere, spread(max_pool(candidates, window)))
+        best = plain(PRIMITIVES["MaxPool"])(candidates, **attrs)  # there is no NaN to guard against
+        first = prim.equal(everywhere, spread(best))
         return prim.cast(first, FLOAT32) * spread(prim.where(out > lowest(FLOAT32), grad, 0))
 
     return prim.with_gradient(max_pool(x, window), [x], to_the_first_largest)
@@ -67,10 +76,10 @@ def with_mask_gradients(program: Program) -> Program:
         name = step.primitive.name
         if name == "Relu":
             return [prim.with_gradient(prim.relu(x), [x], _where_positive)]
-        if name == "MaxPool" and _tiles(x, window := Window.of(**attrs)) and feeds_layers(step):
-            return [_tiled_max(x, window)]
+        if name == "MaxPool" and _tiles(x, Window.of(**attrs)) and feeds_layers(step):
+            return [_tiled_max(x, attrs)]
         if name == "Clip" and feeds_layers(step) and _are_ordered(*inputs[1:]):
-            return [prim.with_gradient(prim.clip(*inputs), [x], _where_unchanged)]
+            return [_clip(*inputs)]
         return None
 
     return program.rewrite(change)

@@ -13,6 +13,7 @@ from gluonnx.primitives.tensor import Primitive, Step
 from gluonnx.primitives.windows import Window
 
 OUTSIDE = -1  # in a table of rows, a place in the padding
+LONG_ROW = 32  # values, from which the work on a row outweighs the cost of finding it
 Grid = tuple[int, int, int]  # the batch, the height and the width
 TO_NHWC, FROM_NHWC = (0, 2, 3, 1), (0, 3, 1, 2)
 

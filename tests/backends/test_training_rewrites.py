@@ -1,0 +1,79 @@
+"""The CPU's rewrites of backward programs, against numpy in float64."""
+
+import numpy as np
+import pytest
+
+from gluonnx import primitives as prim
+from gluonnx.backends.backend import rewritten
+from gluonnx.backends.choice import backend_for
+from gluonnx.primitives.program import Program
+from gluonnx.transforms.gradient import Differentiated
+from gluonnx.transforms.lower import Lowered
+from tests.support import assert_close, rand
+from tests.transforms.programs import arrays_of, names, run, traced
+
+
+@pytest.fixture(autouse=True)
+def default_settings(monkeypatch):
+    monkeypatch.delenv("GLUONNX_TUNE", raising=False)
+    monkeypatch.delenv("GLUONNX_EXECUTOR", raising=False)
+
+
+def loaded(program):
+    return rewritten(program, backend_for(None).late_passes())
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+@pytest.mark.parametrize("axes", [(0,), (1,), (0, 1), (1, 2)])
+def test_a_sum_of_rows_is_a_product(axes, keepdims):
+    x = rand(3, 5, 2, 40)
+    x[0, 0, 0, :3] = np.inf, np.nan, -np.inf
+    program = traced(lambda x: prim.reduce_sum(x, axes, keepdims), [x])
+    assert "ReduceSum" not in names(loaded(program))
+    want = x.astype(np.float64).sum(axes, keepdims=keepdims)
+    np.testing.assert_allclose(run(program, [x])[0], want, atol=2e-6)
+
+
+def test_the_narrower_of_two_tall_matrices_is_the_one_transposed():
+    a, b = arrays_of((200, 9), (200, 4))
+    program = traced(lambda a, b: prim.gemm(a, b, transA=1), [a, b])
+    (product,) = (step for step in loaded(program).steps if step.primitive is prim.gemm)
+    assert product.inputs[0].shape == b.shape
+    assert_close(run(program, [a, b])[0], a.astype(np.float64).T @ b)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_all_lookups_in_a_table_have_one_gradient(tied):
+    table, first, second = rand(50, 8), np.arange(3000) ** 2 % 7, np.array([[-1, 49], [3, 20]])
+
+    def gradient(table, *indices):
+        outputs = [prim.gather(table, x, axis=0) for x in indices] + [prim.tanh(table)] * tied
+        return prim.gradients(outputs, outputs, [table])[0]
+
+    program = traced(gradient, [table, first, second])
+    steps = names(loaded(program))
+    assert steps.count("SegmentSum") == 1
+    assert "ScatterElements" not in steps
+    counts = np.bincount(np.concatenate([first, second.ravel() % 50]))[:, None]
+    want = table * counts + tied * np.tanh(table) / np.cosh(table) ** 2
+    got, again = (run(program, [table, first, second])[0] for _ in range(2))
+    np.testing.assert_allclose(got, want, rtol=2e-6, atol=2e-6 * tied)
+    assert not np.shares_memory(got, again)
+
+
+def test_a_segment_sum_that_is_two_outputs_has_memory_for_each():
+    arrays = [rand(5, 8), np.arange(5) % 3]
+    one = traced(lambda rows, indices: prim.segment_sum(rows, indices, count=4), arrays)
+    first, second = run(Program(one.inputs, one.outputs * 2), arrays)
+    assert not np.shares_memory(first, second)
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("is_gelu", [False, True])
+def test_erf_is_guarded_in_training_only_where_it_may_hide_nan(is_gelu):
+    x = np.tile(np.float32([np.nan, -1, 0.5]), 6)
+    program = traced(lambda x: (prim.erf(x / 2) + 1) * (x if is_gelu else 2), [x])
+    tuned = rewritten(program, backend_for(None).early_passes(training=True))
+    forward = Differentiated(Lowered(tuned, []), [0]).forward
+    assert ("Where" in names(loaded(forward))) != is_gelu
+    np.testing.assert_allclose(run(forward, [x])[0], program.run([x])[0], rtol=1e-6)
