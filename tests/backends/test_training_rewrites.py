@@ -9,8 +9,8 @@ from gluonnx.backends.choice import backend_for
 from gluonnx.primitives.program import Program
 from gluonnx.transforms.gradient import Differentiated
 from gluonnx.transforms.lower import Lowered
-from tests.support import assert_close, rand
-from tests.transforms.programs import arrays_of, names, run, traced
+from tests.support import rand
+from tests.transforms.programs import names, run, traced
 
 
 @pytest.fixture(autouse=True)
@@ -32,14 +32,6 @@ def test_a_sum_of_rows_is_a_product(axes, keepdims):
     assert "ReduceSum" not in names(loaded(program))
     want = x.astype(np.float64).sum(axes, keepdims=keepdims)
     np.testing.assert_allclose(run(program, [x])[0], want, atol=2e-6)
-
-
-def test_the_narrower_of_two_tall_matrices_is_the_one_transposed():
-    a, b = arrays_of((200, 9), (200, 4))
-    program = traced(lambda a, b: prim.gemm(a, b, transA=1), [a, b])
-    (product,) = (step for step in loaded(program).steps if step.primitive is prim.gemm)
-    assert product.inputs[0].shape == b.shape
-    assert_close(run(program, [a, b])[0], a.astype(np.float64).T @ b)
 
 
 @pytest.mark.parametrize("tied", [False, True])

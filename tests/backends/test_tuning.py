@@ -74,6 +74,7 @@ def test_a_large_batch_goes_through_in_runs(monkeypatch):
     ("sizes", "filters", "window"),
     [
         ((5, 6), 4, SAME),
+        ((5, 6), 2, Window.of((3, 2), pads=(2, 0, 0, 1))),
         ((2, 2), 16, SAME),
         ((1, 1), 4, SAME),
         ((1, 4), 4, SAME),
@@ -145,6 +146,8 @@ IMAGE, VECTOR = (3, 4, 5, 6), (4,)
 FOLLOWERS = {
     "residual": (lambda x, y: prim.relu(x + y) * 2, IMAGE),
     "broadcast": (lambda x, y: prim.clip(y - x, -0.5, 0.5), (1, 4, 1, 6)),
+    "join": (lambda x, y: prim.concat([y, x], 1), (3, 2, 5, 6)),
+    "join of lines": (lambda x, y: prim.concat([x, y], 2), (3, 4, 1, 6)),
     "own statistics": (lambda x, a, b: normalize_batch(x, a, b, 0.1)[0] * x, VECTOR, VECTOR),
     "given statistics": (
         lambda x, a, b, c, d: batch_normalization(x, a, b, c, d + 2, epsilon=0.1),
@@ -192,13 +195,21 @@ def test_the_weight_gradient_of_a_layer_that_is_read_channels_last(window, group
     assert products == ([1] if group == 1 else [])
 
 
-@pytest.mark.parametrize("kernel", [(2, 2), (3, 2), (1, 4)])
-def test_the_first_largest_gets_the_gradient(kernel):
-    x = np.round(rand(2, 3, 6, 4) * 2)
+@pytest.mark.parametrize(
+    ("channels", "window"),
+    [
+        *((n, Window.of(k, k)) for n in (3, 32) for k in [(2, 2), (3, 2), (1, 4)]),
+        (32, SAME),
+        (32, SAME._replace(strides=(2, 2))),
+        (32, Window.of((2, 1), (3, 2), (1, 0, 0, 0))),
+    ],
+)
+def test_the_first_largest_gets_the_gradient(channels, window):
+    x = np.round(rand(2, channels, 6, 4) * 2)
     x[0, 0], x[0, 1, 0, 0], x[0, 2] = -np.inf, np.nan, np.nan
 
     def function(x):
-        column = prim.reshape(max_pool(x, Window.of(kernel, kernel)), (-1, 1))
+        column = prim.reshape(max_pool(x, window), (-1, 1))
         return prim.tanh(prim.gemm(column, prim.constant([[0.5]], x.dtype))) + 2
 
     plain = traced(function, [x])

@@ -20,7 +20,7 @@ from gluonnx.backends.cpu.tuning.joins import without_joins
 from gluonnx.backends.cpu.tuning.layout import channels_last
 from gluonnx.backends.cpu.tuning.masks import with_mask_gradients
 from gluonnx.backends.cpu.tuning.nchwc_layout import in_nchwc
-from gluonnx.backends.cpu.tuning.products import with_fast_products
+from gluonnx.backends.cpu.tuning.row_sums import with_sums_as_products
 from gluonnx.base import ArgumentError
 from gluonnx.primitives.program import Program
 
@@ -72,4 +72,4 @@ def before_legalizing(program: Program) -> Program:
 
 def after_legalizing(program: Program) -> Program:
     """For any program, forward or backward."""
-    return _applied(program, [(with_fast_products, {"ReduceSum", "Gemm"})])
+    return _applied(program, [(with_sums_as_products, {"ReduceSum"})])

@@ -6,6 +6,10 @@ sample, which is slow for small images.
 
 from __future__ import annotations
 
+import functools
+import math
+from typing import Any
+
 import numpy as np
 
 from gluonnx import primitives as prim
@@ -20,8 +24,38 @@ from gluonnx.backends.cpu.tuning.pixels import (
 from gluonnx.primitives import Tensor
 from gluonnx.primitives.windows import Window
 
+_FOLDING_PASSES = 3  # over the patches, to add them up into an image; to gather them takes one
+
 
 def convolve(image: Tensor, weight: Tensor, window: Window) -> Tensor:
+    """The convolution of an NHWC image, with a gradient of the same form."""
+    out, (filters, channels) = _product(image, weight, window), sizes_of(weight)[:2]
+    keeps_grid = grid_of(out) == grid_of(image) and window.strides == (1, 1)
+    is_large = all(size >= span for size, span in zip(grid_of(image)[1:], window.spans))
+    if window.taps == 1 or not keeps_grid or not is_large or filters > _FOLDING_PASSES * channels:
+        return out
+    if math.prod(grid_of(image)) < filters:  # reordering the weight would cost more than it spares
+        return out
+    return prim.with_gradient(out, [image, weight], functools.partial(_gradient, window))
+
+
+def _gradient(
+    window: Window, grad: Tensor, out: Tensor, image: Tensor, weight: Tensor
+) -> list[Any]:
+    """Both come from the patches of `grad`, so the forward run need not keep its own."""
+    pads = tuple(span - 1 - each for span, each in zip(window.spans * 2, window.pads))
+    table = window_table(grid_of(grad), window._replace(pads=pads))[::-1].reshape(window.taps, -1)
+    patches = prim.reshape(take(as_rows(grad), table.T), (table.shape[1], -1))
+    kernels = as_rows(prim.transpose(weight, (2, 3, 0, 1)))
+
+    def for_weight() -> Tensor:
+        by_tap = prim.reshape(prim.gemm(patches, as_rows(image), transA=1), (window.taps, -1))
+        return prim.reshape(prim.swap_axes(by_tap, 0, 1), weight.shape)
+
+    return [lambda: prim.reshape(prim.gemm(patches, kernels), image.shape), for_weight]
+
+
+def _product(image: Tensor, weight: Tensor, window: Window) -> Tensor:
     """Taps that meet nothing but padding are left out of the product."""
     table = window_table(grid_of(image), window)
     filters, channels = sizes_of(weight)[:2]

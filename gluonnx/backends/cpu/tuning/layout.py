@@ -58,6 +58,8 @@ def channels_last(program: Program, training: bool, reorderer: Filters | None = 
         if step.primitive.name == "Conv":
             exact = step.primitive is DIRECT
             results = _convolution(training, exact, reorderer, last, *inputs, **attrs)
+        elif step.primitive.name == "Concat" and training and any(map(_was_last, inputs)):
+            results = [prim.concat([*map(last, inputs)], FROM_NHWC[attrs["axis"]])]
         else:
             results = _follower(step, inputs, attrs, last) if any(map(_was_last, inputs)) else []
         return [prim.transpose(results[0], FROM_NHWC), *results[1:]] if results else None
@@ -120,4 +122,5 @@ def _suits_im2col(x: Tensor, window: Window, training: bool) -> bool:
     if math.prod(map(int, window.counts(x.shape[2:]))) > _SMALL_IMAGE and not _was_last(x):
         return False
     meets = all(pad < size for pad, size in zip(window.pads, window.kernel_shape * 2))
-    return meets and set(window.dilations) == {1} and sizes_of(x)[1] >= LONG_ROW
+    least = LONG_ROW // 2 if training and _was_last(x) else LONG_ROW  # it spares transposes then
+    return meets and set(window.dilations) == {1} and sizes_of(x)[1] >= least

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu.tuning import pooling
 from gluonnx.backends.cpu.tuning.pixels import sizes_of
 from gluonnx.ir.dims import is_static
 from gluonnx.ir.types import FLOAT32
@@ -67,8 +68,12 @@ def with_mask_gradients(program: Program) -> Program:
     flow = Dataflow(program)
 
     def feeds_layers(step: Step) -> bool:
-        """A product makes NaN of an infinite gradient, as a root or a logarithm may send back."""
-        return {*map(name_of, flow.readers(step, ("Mul", "Relu", "Reshape")))} <= _LAYERS
+        """A product makes NaN of an infinite gradient, as a root or a logarithm may send back.
+
+        A shortcut around a layer counts as part of it.
+        """
+        found = {*map(name_of, flow.readers(step, ("Concat", "Mul", "Relu", "Reshape")))}
+        return bool(found & _LAYERS) and found <= {*_LAYERS, "Add"}
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
         if not inputs or (x := inputs[0]).dtype != FLOAT32:
@@ -76,8 +81,10 @@ def with_mask_gradients(program: Program) -> Program:
         name = step.primitive.name
         if name == "Relu":
             return [prim.with_gradient(prim.relu(x), [x], _where_positive)]
-        if name == "MaxPool" and _tiles(x, Window.of(**attrs)) and feeds_layers(step):
-            return [_tiled_max(x, attrs)]
+        if name == "MaxPool" and feeds_layers(step):
+            if pooling.suits(x, window := Window.of(**attrs)):
+                return [pooling.by_taps(x, window)]
+            return [_tiled_max(x, attrs)] if _tiles(x, window) else None
         if name == "Clip" and feeds_layers(step) and _are_ordered(*inputs[1:]):
             return [_clip(*inputs)]
         return None

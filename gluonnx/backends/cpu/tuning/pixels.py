@@ -63,8 +63,6 @@ def take(rows: Tensor, table: Array, padding: float = 0) -> Tensor:
 
     def summed(grad: Tensor, out: Tensor, rows: Tensor) -> Tensor:
         shares = take(as_rows(grad), readers(table, sizes_of(rows)[0]))
-        if shares.shape[0] == 1:
-            return prim.squeeze(shares, 0)
         return prim.reshape(column_sum(prim.reshape(shares, (-1, rows.size))), rows.shape)
 
     return prim.with_gradient(
@@ -85,6 +83,8 @@ def readers(table: Array, count: int = 0) -> Array:
 
 def column_sum(matrix: Tensor) -> Tensor:
     """The sum of the rows. As a product it takes half the time of `ReduceSum`, if they are few."""
+    if matrix.shape[0] == 1:
+        return prim.squeeze(matrix, 0)
     if sizes_of(matrix)[0] > SHORT_ROW:
         return prim.reduce_sum(matrix, [0])
     ones = prim.constant(np.ones((1, sizes_of(matrix)[0]), matrix.dtype))

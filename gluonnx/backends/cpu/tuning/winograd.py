@@ -109,9 +109,9 @@ def kernel_values(weight: Tensor, tiling: Tiling) -> Tensor:
     return prim.reshape(values, (-1, *weight.shape[:-2]))
 
 
-def _by_matmul(image: Tensor, values: Tensor, tiling: Tiling) -> Tensor:
-    def gradient(grad: Tensor, out: Tensor, image: Tensor, values: Tensor) -> list[Any]:
-        """Both come from the patches of `grad`, so the forward run need not keep its own."""
+def _by_matmul(image: Tensor, values: Tensor, weight: Tensor, tiling: Tiling) -> Tensor:
+    def gradient(grad: Tensor, out: Tensor, image: Tensor, _: Tensor, weight: Tensor) -> list[Any]:
+        """The forward run need keep neither its patches nor the values, which outweigh `weight`."""
         grid, patches = grid_of(image), transformed_patches(grad, tiling.reversed(), step=-1)
 
         def for_values() -> Tensor:
@@ -119,11 +119,15 @@ def _by_matmul(image: Tensor, values: Tensor, tiling: Tiling) -> Tensor:
             spread = along_both(evaluation(tiling.patch, tiling.tile)[:, ::-1], tiles)
             return prim.matmul(prim.swap_axes(patches, 1, 2), spread)
 
-        return [lambda: _image(prim.matmul(patches, values), grid, tiling, step=-1), for_values]
+        def for_image() -> Tensor:
+            products = prim.matmul(patches, kernel_values(weight, tiling))
+            return _image(products, grid, tiling, step=-1)
+
+        return [for_image, for_values, None]
 
     products = prim.matmul(transformed_patches(image, tiling), prim.swap_axes(values, 1, 2))
     out = _image(products, tiling.output(grid_of(image)), tiling)
-    return prim.with_gradient(out, [image, values], gradient)
+    return prim.with_gradient(out, [image, values, weight], gradient)
 
 
 def in_runs(
@@ -140,4 +144,5 @@ def in_runs(
 def convolve(image: Tensor, weight: Tensor, *bias: Tensor, tiling: Tiling) -> Tensor:
     """The convolution of an NHWC image, with a gradient of the same form."""
     values = kernel_values(weight, tiling)
-    return plus_bias(in_runs(image, weight, tiling, lambda x: _by_matmul(x, values, tiling)), *bias)
+    out = in_runs(image, weight, tiling, lambda x: _by_matmul(x, values, weight, tiling))
+    return plus_bias(out, *bias)
