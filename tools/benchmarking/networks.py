@@ -99,10 +99,14 @@ INFERENCE = {
 TRAINING = {
     "mlp": Network(_mlp, (128, 784)),
     "lenet": Network(_lenet, (64, 1, 28, 28)),
-    "resnet18": Network(_zoo("resnet18_v1", classes=10, thumbnail=True), (16, 3, 32, 32)),
-    "resnet18_strided": Network(_zoo("resnet18_v1", classes=10), (16, 3, 32, 32)),
-    "resnet50": Network(_zoo("resnet50_v1", classes=10), (4, 3, 128, 128), learning_rate=1e-6),
-    "mobilenet": Network(_zoo("mobilenet1.0", classes=10), (8, 3, 128, 128), learning_rate=1e-6),
+    "resnet18": Network(
+        _zoo("resnet18_v1", classes=10, thumbnail=True), (16, 3, 32, 32), learning_rate=1e-4
+    ),
+    "resnet18_strided": Network(
+        _zoo("resnet18_v1", classes=10), (16, 3, 32, 32), learning_rate=1e-4
+    ),
+    "resnet50": Network(_zoo("resnet50_v1", classes=10), (4, 3, 128, 128), learning_rate=2e-7),
+    "mobilenet": Network(_zoo("mobilenet1.0", classes=10), (8, 3, 128, 128), learning_rate=3e-6),
     "transformer": Network(_transformer, (8, 64, WIDTH)),
     "lstm": Network(_lstm, (35, 16, 200)),
     "gru": Network(_gru, (50, 32, 128)),
