@@ -169,8 +169,8 @@ class Distortion:
                 high = width * pixels.shape[0] // pixels.shape[1]
                 pixels = self._resized(pixels, width, high, rng)
             part = height, width
-        spare = np.subtract(pixels.shape[:2], part)
-        top, left = rng.integers(spare + 1) if anywhere else spare // 2
+        spare = pixels.shape[0] - part[0], pixels.shape[1] - part[1]
+        top, left = (int(rng.random() * (x + 1)) if anywhere else x // 2 for x in spare)
         return self._resized(pixels[top : top + part[0], left : left + part[1]], width, height, rng)
 
     def _recoloured(self, pixels: Array, rng: Generator) -> Array:
@@ -180,10 +180,11 @@ class Distortion:
             (self.contrast, lambda x: luma(x).mean()),
             (self.saturation, luma),
         ]
-        for spread, grey in (jitters[i] for i in rng.permutation(len(jitters))):
-            if spread > 0:
-                factor = 1 + _within(spread, rng)
-                colour = _to_bytes(colour * factor + grey(colour) * (1 - factor))
+        jitters = [(spread, grey) for spread, grey in jitters if spread > 0]
+        rng.shuffle(jitters)
+        for spread, grey in jitters:
+            factor = 1 + _within(spread, rng)
+            colour = _to_bytes(colour * factor + grey(colour) * (1 - factor))
         if any(spreads := (self.random_h, self.random_l, self.random_s)):
             # A sum of two draws, so that small shifts are likelier than large ones.
             shifts = [int((_within(x, rng) + 4 * _within(x, rng)) / 5) for x in spreads]

@@ -143,9 +143,10 @@ class _ImageRecords:
             if header.id not in self._labels:
                 raise MXNetError(f"path_imglist has no line for the id {header.id}; add one")
             label = self._labels[header.id][0][: self._settings.label_width]
-        if (count := np.size(label)) != self._settings.label_width:
+        values = np.array(label, FLOAT32, ndmin=1)
+        if (count := values.size) != self._settings.label_width:
             raise ShapeError(f"there are {count} labels; set label_width={count}")
-        return np.asarray(label, FLOAT32).ravel()
+        return values
 
     def _distorted(self, number: int, rng: Generator) -> _Sample:
         (reader, place), channels = self._places[number], self._settings.data_shape[0]
@@ -164,13 +165,12 @@ class _ImageRecords:
             return pixels
         if self._dtype == np.int8:
             return np.clip(pixels - np.rint(self._mean), -128, 127)
-        contrast = 1 + settings.max_random_contrast * rng.uniform(-1, 1)
-        light = settings.max_random_illumination * rng.uniform(-1, 1)
         planes = pixels.astype(FLOAT32, order="C")
         planes -= self._mean
-        if (contrast, light) != (1, 0):
-            planes *= contrast
-            planes += light
+        if settings.max_random_contrast:
+            planes *= 1 + settings.max_random_contrast * rng.uniform(-1, 1)
+        if settings.max_random_illumination:
+            planes += settings.max_random_illumination * rng.uniform(-1, 1)
         planes *= self._scale
         return planes
 
@@ -196,7 +196,7 @@ class _ImageRecords:
             self._settings.preprocess_threads,
         )
         _, labels, ids, _ = zip(*samples)
-        return batch, np.stack(labels), np.array(ids, np.uint64)
+        return batch, np.array(labels), np.array(ids, np.uint64)
 
 
 def _iterator(name: str, given: dict[str, Any]) -> MXDataIter:
