@@ -87,10 +87,14 @@ def _arrays() -> Iterator[tuple[str, Workload]]:
 def _data() -> Iterator[tuple[str, Workload]]:
     yield "data/CSVIter", Workload(20_000, _gluon(data.csv), data.write_csv)
     yield "data/NDArrayIter", Workload(16_000, _gluon(data.in_memory))
-    yield "data/ImageRecordIter", Workload(224, _gluon(data.image_records), data.write_photos)
-    yield "data/ImageIter", Workload(224, _gluon(data.image_iter), data.write_photos)
     yield "data/DataLoader_32x32", Workload(512, _gluon(data.loader_of_thumbnails))
-    yield "data/DataLoader_jpeg", Workload(224, _gluon(data.loader_of_photos), data.write_photos)
+    for name, photos, make in (
+        ("DataLoader_jpeg", data.LARGE_PHOTOS, data.loader_of_photos),
+        ("ImageRecordIter", data.LARGE_PHOTOS, data.image_records),
+        ("ImageRecordIter_32x32", data.SMALL_PHOTOS, data.image_records),
+        ("ImageIter", data.LARGE_PHOTOS, data.image_iter),
+    ):
+        yield f"data/{name}", Workload(photos, _gluon(make), data.write_photos)
 
 
 WORKLOADS = dict([*_inference(), *_training(), *_checkpoints(), *_arrays(), *_data()])
