@@ -147,6 +147,12 @@ def max_roi_pool(x: Array, rois: Array, *, pooled_shape: tuple[int, int]) -> Arr
     return out.transpose(0, 3, 1, 2)
 
 
+def _bin_pixels(spans: list[slice]) -> Array:
+    """A row of positions for each span, all as long as the longest."""
+    starts, stops = np.array([(span.start, span.stop) for span in spans]).T[:, :, None]
+    return np.minimum(starts + np.arange((stops - starts).max()), stops - 1)
+
+
 def _max_places_type(x: Tensor, rois: Tensor, **attrs: Any) -> Type:
     return Type(_max_roi_type(x, rois, **attrs).shape, INT64)
 
@@ -157,12 +163,15 @@ def _max_places(x: Array, rois: Array, *, pooled_shape: tuple[int, int]) -> Arra
     pixels, (_, channels, height, width) = _channels_last(x), x.shape
     out = np.full((len(rois), *pooled_shape, channels), x.size, INT64)
     for places, (image, down, across) in zip(out, _whole_bins(rois, x.shape, pooled_shape)):
+        if not (down and across):
+            continue
+        # Bins of fewer pixels repeat their last one, which changes no first maximum.
+        ys, xs = (_bin_pixels([span for _, span in each]) for each in (down, across))
+        spots = (ys[:, None, :, None] * width + xs[:, None]).reshape(len(ys), len(xs), -1)
+        first = pixels[image].reshape(-1, channels).take(spots, 0).argmax(2)
         planes = (image * channels + np.arange(channels)) * height * width
-        for row, rows in down:
-            for column, columns in across:
-                window = pixels[image, rows, columns]
-                dy, dx = np.divmod(window.reshape(-1, channels).argmax(0), window.shape[1])
-                places[row, column] = planes + (rows.start + dy) * width + columns.start + dx
+        filled = np.ix_(*([index for index, _ in each] for each in (down, across)))
+        places[filled] = np.take_along_axis(spots, first, 2) + planes
     return out.transpose(0, 3, 1, 2)
 
 

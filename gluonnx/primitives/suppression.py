@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
 from typing import Any
 
 import numpy as np
@@ -21,25 +21,44 @@ _NO_LIMIT = 2**31 - 1
 def _overlaps(first: Array, second: Array) -> Array:
     """Intersection over union of all pairs. The rows of both are x1, y1, x2, y2 and area."""
     a, b = first[:, :, None], second[:, None, :]
-    width = np.maximum(np.minimum(a[2], b[2]) - np.maximum(a[0], b[0]), 0)
-    height = np.maximum(np.minimum(a[3], b[3]) - np.maximum(a[1], b[1]), 0)
-    common = width * height
-    return common / (a[4] + b[4] - common)
+    common, height = _shared_length(a[0:3:2], b[0:3:2]), _shared_length(a[1:4:2], b[1:4:2])
+    common *= height
+    union = np.add(a[4], b[4], out=height)
+    union -= common
+    return np.divide(common, union, out=common)
 
 
-def _survivors(boxes: Array, waiting: Array, threshold: float, most: int) -> Iterator[Array]:
-    """Those of the positions `waiting` that no earlier survivor overlaps, block by block."""
-    while len(waiting) and most > 0:
-        block, waiting = waiting[:_BLOCK], waiting[_BLOCK:]
-        clashes = np.triu(_overlaps(boxes[:, block], boxes[:, block]) > threshold, 1)
-        alive = np.ones(len(block), bool)
-        for position in np.flatnonzero(clashes.any(1)):
-            if alive[position]:
-                alive &= ~clashes[position]
-        kept = block[alive][:most]
-        yield kept
-        most -= len(kept)
-        waiting = waiting[~(_overlaps(boxes[:, kept], boxes[:, waiting]) > threshold).any(0)]
+def _shared_length(a: Array, b: Array) -> Array:
+    """Both hold the starts and the ends of intervals."""
+    length = np.minimum(a[1], b[1])
+    length -= np.maximum(a[0], b[0])
+    return np.maximum(length, 0, out=length)
+
+
+def _survivors(boxes: Array, positions: Array, threshold: float, most: int) -> list[Array]:
+    """Those of the `positions` that no earlier survivor overlaps, block by block.
+
+    They are taken up in spans that should yield `most`, so that the later ones may go unread.
+    """
+
+    def clear_of(waiting: Array, kept: Array) -> Array:
+        return waiting[~(_overlaps(boxes.take(kept, 1), boxes.take(waiting, 1)) > threshold).any(0)]
+
+    found: list[Array] = []
+    span = max(2 * most, 8 * _BLOCK)
+    while len(positions) and most > 0:
+        waiting, positions = functools.reduce(clear_of, found, positions[:span]), positions[span:]
+        while len(waiting) and most > 0:
+            block, waiting = waiting[:_BLOCK], waiting[_BLOCK:]
+            clashes = np.triu(_overlaps(*[boxes.take(block, 1)] * 2) > threshold, 1)
+            alive = np.ones(len(block), bool)
+            for position in np.flatnonzero(clashes.any(1)):
+                if alive[position]:
+                    alive &= ~clashes[position]
+            found.append(block[alive][:most])
+            most -= len(found[-1])
+            waiting = clear_of(waiting, found[-1])
+    return found
 
 
 def _suppress_type(boxes: Tensor, candidates: Tensor, *classes: Tensor, **attrs: Any) -> Type:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gluonnx import primitives as prim
+from gluonnx.primitives.suppression import suppress
 from tests.transforms.test_ordering import awkward, stable_order
 
 
@@ -73,3 +74,16 @@ def test_elements_at_broadcast_positions(width):
 
     for got, want in zip(results(spread), results(spread.copy())):
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+@pytest.mark.parametrize("most", [5, 400, 10_000])
+def test_suppression_of_many_boxes(most):
+    starts = np.random.randint(0, 100, (3000, 2))
+    kept = []
+    for index, start in enumerate(starts):
+        common = np.maximum(8 - np.abs(starts[kept] - start), 0).prod(1)
+        if len(kept) < most and (common / (128 - common) <= 0.31).all():
+            kept.append(index)
+    boxes = prim.constant(np.hstack([starts, starts + 8])[None], "float32")
+    got = suppress(boxes, prim.constant(np.ones((1, 3000), bool)), None, 0.31, most)
+    assert np.flatnonzero(got.array).tolist() == kept

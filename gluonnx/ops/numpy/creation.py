@@ -99,8 +99,8 @@ def _define_window(name: str, weights: Sequence[float]) -> None:
         if M == 1:
             return prim.full((1,), 1, dtype)
         angles = prim.cast(prim.arange(dims.maximum(M, 0)), FLOAT64) * math.tau / (M - 1)
-        terms = [prim.cos(angles * k) * weight for k, weight in enumerate(weights)]
-        return prim.cast(sum(terms[1:], terms[0]), dtype)
+        terms = [prim.cos(angles * k) * weight for k, weight in enumerate(weights) if k]
+        return prim.cast(sum(terms[1:], terms[0] + weights[0]), dtype)
 
     body.__doc__ = f"The {name.title()} window of `M` points."
     operator(f"_npi_{name}")(body)

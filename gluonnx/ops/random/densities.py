@@ -48,9 +48,9 @@ def pdf_uniform(sample: Tensor, low: Tensor, high: Tensor, *, is_log: bool = Fal
     """The uniform density, `1 / (high - low)`, or with `is_log` its logarithm."""
 
     def log_density(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-        return prim.expand(-prim.log(high - low), x.shape)
+        return -prim.log(high - low)
 
-    return _evaluate(log_density, is_log, sample, low=low, high=high)
+    return prim.expand(_evaluate(log_density, is_log, sample, low=low, high=high), sample.shape)
 
 
 @_density("normal")
