@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gluonnx import primitives as prim
+from gluonnx.base import MXNetError
 from gluonnx.ir.types import FLOAT32, Type
 from gluonnx.primitives.program import Program
 from gluonnx.transforms.safeguards.slow_kernels import without_slow_kernels
@@ -18,6 +19,10 @@ from tests.transforms.routes import result
         lambda F, x: F.LRN(x, nsize=5, alpha=0.3),
         lambda F, x: F.LRN(x, nsize=19, beta=2, knorm=1),
         lambda F, x: F.where(x > 0, x * 2, -x) + 1,
+        lambda F, x: F.log2(F.abs(x) + 2),
+        lambda F, x: F.im2col(x + 0, kernel=(2, 2)),
+        lambda F, x: F.take(x, F.arange(99, -1, -1, dtype="int32"), axis=3) * 2,
+        lambda F, x: F.log_softmax(x.reshape((16, -1)) / 10),
     ],
 )
 def test_the_results_are_the_same(function):
@@ -35,3 +40,9 @@ def test_only_a_large_step_outside_a_network_goes_to_numpy(rows, layer, cut):
 
     program = without_slow_kernels(Program.trace(function, [Type((rows, 512), FLOAT32)]))
     assert program.steps[-1].primitive.has_onnx_form != cut
+
+
+def test_a_bad_index_is_refused_on_numpy_too():
+    x, indices = rand(300_000), np.arange(1, 300_001, dtype="int32")
+    with pytest.raises(MXNetError, match="300000"):
+        result("hybridized", lambda F, x, i: F.take(x * 2, i, mode="raise"), x, indices)

@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gluonnx import primitives as prim
-from gluonnx.ir.dims import is_static, product
+from gluonnx.ir.dims import Size, is_static, product, surely_less
 from gluonnx.ir.types import FLOAT32
 from gluonnx.primitives import Tensor
-from gluonnx.primitives.pooling import average_pool
+from gluonnx.primitives.normalization import _response
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Primitive, Step
-from gluonnx.primitives.windows import Window
 from gluonnx.transforms.safeguards.table import Dataflow, name_of
 
 Rewrite = Callable[..., Sequence[Tensor]]
 
-_FASTER_ON_NUMPY = ("Fold", "SegmentSum", "Where")
+_FASTER_ON_NUMPY = ("Fold", "GridSample", "Log2", "SegmentSum", "Unfold")
 _WORTH_A_STAGE = 1 << 17  # elements; the step then takes far longer than starting another session
 _MOST_CUTS = 8
+_WIDE = 8  # values in a row, from which it pays that numpy's segment sum sorts the rows
 
 
 def on_numpy(primitive: Primitive, *inputs: Tensor, **attrs: Any) -> Sequence[Tensor]:
@@ -38,10 +38,8 @@ def _softplus(softplus: Primitive, x: Tensor) -> list[Tensor]:
 def _lrn(
     lrn: Primitive, x: Tensor, *, size: int, alpha: float, beta: float, bias: float
 ) -> list[Tensor]:
-    """The channels are pooled as the lines of an image, and the power is an exponential."""
-    squares = prim.reshape(x * x, (x.shape[0], 1, x.shape[1], product(x.shape[2:])))
-    means = average_pool(squares, Window.of((size, 1), (1, 1), (size // 2, 0) * 2), True)
-    return [x * prim.exp(prim.log(prim.reshape(means, x.shape) * alpha + bias) * -beta)]
+    """`Pow` is as slow as `LRN` itself, so the power is an exponential."""
+    return [x * prim.exp(prim.log(_response(x, size, alpha, bias)) * -beta)]
 
 
 def _formula_for(step: Step) -> Rewrite | None:
@@ -52,9 +50,21 @@ def _formula_for(step: Step) -> Rewrite | None:
     )
 
 
+def _slow_elements(step: Step) -> Size:
+    """How many elements the kernel takes singly, where numpy's is several times as fast."""
+    if name_of(step) == "Where":  # a broadcast condition chooses whole runs
+        return step.inputs[0].size
+    if step.primitive is prim.segment_sum and surely_less(product(step.inputs[0].shape[1:]), _WIDE):
+        return 0
+    if step.primitive is prim.gather and step.attrs["axis"] in (-1, step.inputs[0].ndim - 1):
+        return step.results[0].size
+    return step.inputs[0].size if name_of(step) in _FASTER_ON_NUMPY else 0
+
+
 def _is_worth_a_stage(step: Step) -> bool:
-    sizes = [x.size for x in (*step.inputs, *step.results)]
-    return name_of(step) in _FASTER_ON_NUMPY and is_static(sizes) and max(sizes) >= _WORTH_A_STAGE
+    count = _slow_elements(step)
+    is_large = is_static(count) and count >= _WORTH_A_STAGE
+    return is_large and is_static([x.shape for x in (*step.inputs, *step.results)])
 
 
 def without_slow_kernels(program: Program) -> Program:

@@ -124,10 +124,12 @@ def _renormalized(normalize: Primitive, x: Tensor, *, axis: int) -> Tensor:
     """The error of the denominator is a factor of the whole row, which the row's sum reveals."""
 
     def formula(x: Tensor) -> Tensor:
-        rough = plain(normalize)(x, axis=axis)
         if normalize is prim.softmax:
+            rough = plain(normalize)(x, axis=axis)
             return rough / prim.reduce_sum(rough, [axis], True)
-        return rough - prim.log(prim.reduce_sum(prim.exp(rough), [axis], True))
+        # Any shift will do, so the maximum is taken as it comes; a NaN shows in the sum.
+        shifted = x - plain(prim.reduce_max.primitive)(x, axes=(axis % x.ndim,), keepdims=True)
+        return shifted - prim.log(prim.reduce_sum(prim.exp(shifted), [axis], True))
 
     return widened(formula, x)
 
