@@ -67,5 +67,5 @@ def test_erf_is_guarded_in_training_only_where_it_may_hide_nan(is_gelu):
     program = traced(lambda x: (prim.erf(x / 2) + 1) * (x if is_gelu else 2), [x])
     tuned = rewritten(program, backend_for(None).early_passes(training=True))
     forward = Differentiated(Lowered(tuned, []), [0]).forward
-    assert ("Where" in names(loaded(forward))) != is_gelu
+    assert ("Max" in names(loaded(forward))) != is_gelu
     np.testing.assert_allclose(run(forward, [x])[0], program.run([x])[0], rtol=1e-6)

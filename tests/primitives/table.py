@@ -233,6 +233,7 @@ MOVEMENT = [
     row("Unique", [[2.0, -1.0, 2.0], [1.0, 3.0, 1.0]], axis=1),
     row("BinCount", whole(2, 0, 2), [0.5, 1.0, -2.0], least=4),
     row("SearchSorted", [[0.2, 0.5, 1.0]], positive(1, 6) / 2),
+    row("Histogram", [0.2, 0.5, 0.7, 3.0, 1.0, 0.6], np.arange(6) != 3, [0.0, 0.5, 0.65, 1.0]),
 ]
 
 ARITHMETIC = [
