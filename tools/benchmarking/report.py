@@ -99,6 +99,9 @@ def targets(rows: Mapping[str, Row]) -> Iterator[Target]:
     if row := rows.get("inference/tiny"):
         extra = row["gluonnx"].median - row["onnxruntime"].median
         yield Target("microseconds of a call over session.run", extra * 1e6, most=15)
+    if row := rows.get("first_answer/resnet50_v2"):
+        share = row["gluonnx"].median / row["onnxruntime"].median
+        yield Target("first answer of resnet50_v2, in plain onnxruntime's", share, most=2)
     for name, least in (("nd/100_small", 5), ("export/resnet50_v2", 3)):
         if name in rows and (ratio := _speedup(rows[name], "mxnet")):
             yield Target(f"{name} over MXNet", ratio, least)
