@@ -129,7 +129,8 @@ def graph_for(
     roles = op.input_names(attrs, len(buffers))[: len(buffers)]
     weights = [i for i, role in enumerate(roles) if role.endswith(_WEIGHT_ROLES)]
     weights += [i for i, role in enumerate(roles) if weights and role == "bias"]
-    types = [(x.shape if i in weights else len(x.shape), x.dtype) for i, x in enumerate(buffers)]
+    fixed = weights + [i for i, role in enumerate(roles) if role == "gamma"]  # tell layers apart
+    types = [(x.shape if i in fixed else len(x.shape), x.dtype) for i, x in enumerate(buffers)]
     key = op.name, repr(attrs), *types, mode.training, mode.np_shape
     if (signature := _signatures.pop(key, None)) is None:
         inputs = tuple(Entry(Node(VARIABLE, str(i))) for i in range(len(buffers)))
