@@ -137,6 +137,47 @@ def test_depthwise_convolution_with_a_constant_weight_and_gradient():
         assert_close(got, want)
 
 
+def normalized(x, scale, bias, own):
+    if own:
+        return normalize_batch(x, scale, bias, 0.1)[0]
+    return batch_normalization(x, scale, bias, bias, scale + 2, epsilon=0.1)
+
+
+@needs_nchwc
+@pytest.mark.parametrize("sizes", [(3, 4), (18, 17), (1, 300)])
+@pytest.mark.parametrize(("own", "shared"), [(True, False), (True, True), (False, False)])
+def test_images_stay_blocked_around_a_depthwise_layer(sizes, own, shared):
+    def function(x, weight, *vectors):
+        y = prim.clip(normalized(x, *vectors, own), -5, 5) * 2
+        z = normalized(conv(y, weight, window=SAME, group=16), *vectors, own)
+        return z * (y if shared else x)
+
+    arrays = arrays_of((2, 16, *sizes), (16, 1, 3, 3), (16,), (16,))
+    tuned = for_training(traced(function, arrays))
+    assert names(tuned).count("Block") == names(tuned).count("Unblock") == 1
+    assert names(tuned).count("DepthwiseConv") == (3 if shared else 5)
+    assert_same(tuned, function, arrays, 2)
+    for_inference = tuning.for_inference(traced(function, arrays), nchwc_block_size)
+    assert_same(for_inference, function, arrays, 0)
+
+
+@needs_nchwc
+def test_the_statistics_of_a_large_blocked_image_are_accurate():
+    x = np.full((3, 16, 150, 150), 1000.1, np.float32)
+    x[:, :, ::2] += 0.7
+
+    def statistics(x, weight, vector):
+        y, mean, variance = normalize_batch(x, vector, vector, 0.1)
+        return [mean, variance, conv(y, weight, window=SAME, group=16)]
+
+    arrays = [x, *arrays_of((16, 1, 3, 3), (16,))]
+    tuned = for_training(Program.trace(statistics, [prim.constant(x).type for x in arrays]))
+    assert "BatchNormalizationTraining" not in names(tuned)
+    mean, variance, _ = run(tuned, arrays)
+    np.testing.assert_allclose(mean, x.mean(dtype=np.float64), rtol=2e-6)
+    np.testing.assert_allclose(variance, x.var(dtype=np.float64), rtol=2e-5)
+
+
 def back_and_forth(x):
     """Starts a run of channels-last steps."""
     return prim.move_axis(prim.neg(prim.move_axis(x, 1, 3)), 3, 1)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from gluonnx.backends.backend import Pass
+from gluonnx.backends.cpu.tuning.blocked_layout import with_blocked_images
 from gluonnx.backends.cpu.tuning.embedding import with_lookup_gradients_on_numpy
 from gluonnx.backends.cpu.tuning.exactness import with_direct_convolutions
 from gluonnx.backends.cpu.tuning.filters import Filters
@@ -45,6 +46,8 @@ def for_inference(program: Program, nchwc_block_size: Callable[[], int | None]) 
 
     def layouts(program: Program) -> Program:
         filters = Filters(block_size) if (block_size := nchwc_block_size()) else None
+        if block_size:
+            program = with_blocked_images(program, block_size, training=False)
         program = channels_last(program, training=False, reorderer=filters)
         return in_nchwc(program, filters) if filters else program
 
@@ -57,8 +60,9 @@ def for_training(program: Program, nchwc_block_size: Callable[[], int | None]) -
     """The program in a form whose gradient is fast too."""
 
     def layout(program: Program) -> Program:
-        filters = Filters(block_size) if (block_size := nchwc_block_size()) else None
-        return channels_last(program, training=True, reorderer=filters)
+        if block_size := nchwc_block_size():
+            program = with_blocked_images(program, block_size, training=True)
+        return channels_last(program, training=True)
 
     direct = partial(with_direct_convolutions, training=True), {"Conv"}
     masks = with_mask_gradients, {"Relu", "Clip", "MaxPool"}

@@ -1,40 +1,63 @@
-"""Batch normalization of channels-last images, which ONNX's operator does not take."""
+"""Batch normalization of channels-last and blocked images, which ONNX's operator does not take."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 from gluonnx import primitives as prim
-from gluonnx.backends.cpu.tuning.pixels import by_channel, channel_total, grid_of, plus_bias
+from gluonnx.backends.cpu.tuning import depthwise
+from gluonnx.backends.cpu.tuning.pixels import by_channel, channel_total, plus_bias
 from gluonnx.primitives import Tensor
 
 
-def _affine(image: Tensor, factor: Tensor, shift: Tensor) -> Tensor:
-    return plus_bias(by_channel(prim.mul, image, factor), shift)
+class Layout(NamedTuple):
+    """The passes over an image, each by channel."""
+
+    affine: Callable[[Tensor, Tensor | None, Tensor | None], Tensor]  # with a factor and a shift
+    total: Callable[[Tensor], Tensor]
+    dot: Callable[[Tensor, Tensor], Tensor]
+
+
+def _affine(image: Tensor, factor: Tensor | None, shift: Tensor | None) -> Tensor:
+    image = image if factor is None else by_channel(prim.mul, image, factor)
+    return image if shift is None else plus_bias(image, shift)
+
+
+CHANNELS_LAST = Layout(_affine, channel_total, lambda a, b: channel_total(a * b))
+BLOCKED = Layout(depthwise.affine, depthwise.total, depthwise.dot)
 
 
 def by_given_statistics(
-    image: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, *, epsilon: float
-) -> Tensor:
-    return _affine(by_channel(prim.sub, image, mean), scale / prim.sqrt(variance + epsilon), bias)
+    layout: Layout, image: Tensor, *vectors: Tensor, epsilon: float
+) -> list[Tensor]:
+    scale, bias, mean, variance = vectors
+    centered = layout.affine(image, None, -mean)
+    return [layout.affine(centered, scale / prim.sqrt(variance + epsilon), bias)]
 
 
 def by_own_statistics(
-    image: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float
+    layout: Layout, image: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float
 ) -> list[Tensor]:
     """The output, the mean and the variance."""
-    count = math.prod(grid_of(image))
-    mean = channel_total(image) / count
-    centered = by_channel(prim.sub, image, mean)
-    variance = channel_total(centered * centered) / count
+    count, (affine, total, dot) = image.size // scale.size, layout
+    mean = total(image) / count
+    centered = affine(image, None, -mean)
+    variance = dot(centered, centered) / count
     inverse = prim.reciprocal(prim.sqrt(variance + epsilon))
 
     def gradient(grad: Tensor, out: Tensor, *inputs: Tensor) -> list[Tensor | None]:
         _, scale, _, centered, inverse = inputs
-        for_scale, for_bias = channel_total(grad * centered) * inverse, channel_total(grad)
-        free = grad - _affine(centered, for_scale * inverse / count, for_bias / count)
-        return [by_channel(prim.mul, free, scale * inverse), for_scale, for_bias, None, None]
+        for_scale, for_bias = dot(grad, centered) * inverse, total(grad)
+        free = grad - affine(centered, for_scale * inverse / count, for_bias / count)
+        return [affine(free, scale * inverse, None), for_scale, for_bias, None, None]
 
-    out = _affine(centered, scale * inverse, bias)
+    out = affine(centered, scale * inverse, bias)
     inputs = (image, scale, bias, centered, inverse)
     return [prim.with_gradient(out, inputs, gradient), mean, variance]
+
+
+FORMS: dict[str, Callable[..., list[Tensor]]] = {
+    "BatchNormalization": by_given_statistics,
+    "BatchNormalizationTraining": by_own_statistics,
+}

@@ -12,11 +12,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gluonnx import primitives as prim
-from gluonnx.backends.cpu.tuning import batch_norm, depthwise, im2col, nchwc_tiles, winograd
+from gluonnx.backends.cpu.tuning import batch_norm, im2col, nchwc_tiles, winograd
 from gluonnx.backends.cpu.tuning.costs import Layer, best_winograd
 from gluonnx.backends.cpu.tuning.exactness import DIRECT
 from gluonnx.backends.cpu.tuning.filters import Filters
-from gluonnx.backends.cpu.tuning.masks import ELEMENTWISE_RULES
+from gluonnx.backends.cpu.tuning.masks import is_elementwise
 from gluonnx.backends.cpu.tuning.pixels import (
     FROM_NHWC,
     LONG_ROW,
@@ -34,7 +34,6 @@ from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Step
 from gluonnx.primitives.windows import Window
 
-_ELEMENTWISE = frozenset({"Add", "Sub", "Mul", "Relu", "LeakyRelu", "Clip", "Equal", "Marked"})
 _SMALL_IMAGE = 256  # pixels
 
 
@@ -46,15 +45,13 @@ def _last(x: Tensor) -> Tensor:
     return prim.transpose(x, TO_NHWC) if x.ndim else x
 
 
-def _is_elementwise(step: Step) -> bool:
-    return step.primitive.name in _ELEMENTWISE or step.attrs.get("rule") in ELEMENTWISE_RULES
-
-
 def channels_last(program: Program, training: bool, reorderer: Filters | None = None) -> Program:
-    """With `training`, the cost of the gradient counts too. NCHWc kernels need a `reorderer`."""
+    """With `training`, the cost of the gradient counts too."""
     last = functools.cache(_last)  # readers share one `Transpose`, forward and backward
 
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
+        if transposes(step, TO_NHWC):
+            return [last(inputs[0])]
         if step.primitive.name == "Conv":
             exact = step.primitive is DIRECT
             results = _convolution(training, exact, reorderer, last, *inputs, **attrs)
@@ -71,12 +68,10 @@ def _follower(
     step: Step, inputs: list[Tensor], attrs: dict[str, Any], last: Callable[[Tensor], Tensor]
 ) -> list[Tensor]:
     """The results of a step, the first of them channels-last; none if it has no such form."""
-    if _is_elementwise(step) and all(x.ndim in (0, 4) and is_static(x.shape) for x in inputs):
+    if is_elementwise(step) and all(x.ndim in (0, 4) and is_static(x.shape) for x in inputs):
         return step.primitive.apply([*map(last, inputs)], attrs)
-    if step.primitive.name == "BatchNormalization":
-        return [batch_norm.by_given_statistics(last(inputs[0]), *inputs[1:], **attrs)]
-    if step.primitive.name == "BatchNormalizationTraining":
-        return batch_norm.by_own_statistics(last(inputs[0]), *inputs[1:], **attrs)
+    if form := batch_norm.FORMS.get(step.primitive.name):
+        return form(batch_norm.CHANNELS_LAST, last(inputs[0]), *inputs[1:], **attrs)
     return []
 
 
@@ -97,7 +92,7 @@ def _convolution(
     frozen = weight.array is not None and not training
     block_size = (
         reorderer.block_size
-        if reorderer and frozen and all(each.array is not None for each in bias)
+        if reorderer and all(each.array is not None for each in (weight, *bias))
         else None
     )
     layer = Layer(window, grid_of(image), channels, filters, frozen, block_size)
@@ -105,13 +100,8 @@ def _convolution(
         if reorderer and layer.is_nchwc:
             return [nchwc_tiles.convolve(image, weight, *bias, tiling=tiling, filters=reorderer)]
         return [winograd.convolve(image, weight, *bias, tiling=tiling)]
-    if frozen:
-        return []
-    if group == 1 and _suits_im2col(x, window, training):
+    if not frozen and group == 1 and _suits_im2col(x, window, training):
         return [plus_bias(im2col.convolve(image, weight, window), *bias)]
-    is_depthwise = group == filters and channels == 1
-    if is_depthwise and reorderer and depthwise.suits(filters, window, reorderer.block_size):
-        return [plus_bias(depthwise.convolve(image, weight, window, reorderer.block_size), *bias)]
     return []
 
 

@@ -21,6 +21,7 @@ from gluonnx.primitives.twins import plain
 from gluonnx.primitives.windows import Window
 from gluonnx.transforms.safeguards.table import Dataflow, name_of
 
+_ELEMENTWISE = {"Add", "Sub", "Mul", "Relu", "LeakyRelu", "Clip", "Equal", "Marked"}
 _LAYERS = {"BatchNormalizationTraining", "Conv", "Gemm"}
 
 # `Sign` of what is not negative. The steepest HardSigmoid is 1 from the smallest normal number on.
@@ -37,7 +38,10 @@ def _where_flagged(grad: Tensor, out: Tensor, x: Tensor, flags: Tensor) -> list[
     return [grad * prim.cast(flags, FLOAT32), None]
 
 
-ELEMENTWISE_RULES = (_where_positive, _where_flagged)
+def is_elementwise(step: Step) -> bool:
+    """Whether it can work on images in any layout, and so can its gradient."""
+    rule = step.attrs.get("rule")
+    return step.primitive.name in _ELEMENTWISE or rule in (_where_positive, _where_flagged)
 
 
 def _clip(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
