@@ -13,6 +13,7 @@ from gluonnx.backends.cpu.tuning.lines import Lines
 from gluonnx.backends.cpu.tuning.polynomials import POINTS
 from gluonnx.backends.cpu.tuning.strips import Strips
 from gluonnx.backends.cpu.tuning.winograd import Tiling
+from gluonnx.execution import heavy
 from gluonnx.primitives.activation import leaky_relu
 from gluonnx.primitives.convolution import conv
 from gluonnx.primitives.normalization import batch_normalization
@@ -34,6 +35,7 @@ def default_settings(monkeypatch):
     monkeypatch.delenv("GLUONNX_EXECUTOR", raising=False)
     # These programs end in a convolution, which would keep the direct form for that reason.
     monkeypatch.setattr(tuning, "with_direct_convolutions", lambda program, training: program)
+    monkeypatch.setattr(heavy, "_signatures", type(heavy._signatures)())  # keeps none built so
 
 
 @pytest.fixture

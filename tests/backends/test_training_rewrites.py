@@ -7,8 +7,6 @@ from gluonnx import primitives as prim
 from gluonnx.backends.backend import rewritten
 from gluonnx.backends.choice import backend_for
 from gluonnx.primitives.program import Program
-from gluonnx.transforms.gradient import Differentiated
-from gluonnx.transforms.lower import Lowered
 from tests.support import rand
 from tests.transforms.programs import names, run, traced
 
@@ -59,13 +57,3 @@ def test_a_segment_sum_that_is_two_outputs_has_memory_for_each():
     first, second = run(Program(one.inputs, one.outputs * 2), arrays)
     assert not np.shares_memory(first, second)
     np.testing.assert_array_equal(first, second)
-
-
-@pytest.mark.parametrize("is_gelu", [False, True])
-def test_erf_is_guarded_in_training_only_where_it_may_hide_nan(is_gelu):
-    x = np.tile(np.float32([np.nan, -1, 0.5]), 6)
-    program = traced(lambda x: (prim.erf(x / 2) + 1) * (x if is_gelu else 2), [x])
-    tuned = rewritten(program, backend_for(None).early_passes(training=True))
-    forward = Differentiated(Lowered(tuned, []), [0]).forward
-    assert ("Max" in names(loaded(forward))) != is_gelu
-    np.testing.assert_allclose(run(forward, [x])[0], program.run([x])[0], rtol=1e-6)

@@ -16,7 +16,6 @@ from gluonnx.backends.cpu.tuning.embedding import with_lookup_gradients_on_numpy
 from gluonnx.backends.cpu.tuning.exactness import with_direct_convolutions
 from gluonnx.backends.cpu.tuning.filters import Filters
 from gluonnx.backends.cpu.tuning.folding import fold_batch_norms
-from gluonnx.backends.cpu.tuning.gelu import with_plain_gelu
 from gluonnx.backends.cpu.tuning.joins import without_joins
 from gluonnx.backends.cpu.tuning.layout import channels_last
 from gluonnx.backends.cpu.tuning.masks import with_mask_gradients
@@ -66,7 +65,7 @@ def for_training(program: Program, nchwc_block_size: Callable[[], int | None]) -
 
     direct = partial(with_direct_convolutions, training=True), {"Conv"}
     masks = with_mask_gradients, {"Relu", "Clip", "MaxPool"}
-    return _applied(program, [direct, masks, (with_plain_gelu, {"Erf"}), (layout, {"Conv"})])
+    return _applied(program, [direct, masks, (layout, {"Conv"})])
 
 
 def before_legalizing(program: Program) -> Program:
