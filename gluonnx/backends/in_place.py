@@ -7,7 +7,10 @@ a block that fits the cache through all steps, which is two to three times as fa
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import operator
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -15,6 +18,7 @@ import numpy as np
 
 from gluonnx.backends.backend import Backend, Stage
 from gluonnx.backends.buffer import Buffer
+from gluonnx.backends.threads import side_by_side, thread_count
 from gluonnx.ir.dims import Size
 from gluonnx.ir.types import Array
 from gluonnx.primitives.program import Program
@@ -22,6 +26,7 @@ from gluonnx.primitives.tensor import Step, Tensor
 from gluonnx.primitives.update import update, written
 
 _BLOCK = 1 << 15  # elements
+_MOST_THREADS = 4  # each takes the GIL between any two steps
 # Kernels for floats that take `out`.
 _KERNELS: dict[str, Callable[..., Array]] = {
     **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide, "Neg": np.negative},
@@ -107,12 +112,28 @@ class _Loop:
         elif self._is_elementwise and (size := registers[0].size) > _BLOCK:
             for i in self._cut:
                 registers[i] = registers[i].reshape(-1)
-            part = registers.copy()
-            for start in range(0, size, _BLOCK):  # all whole blocks use the same scratch memory
-                part = part if start + _BLOCK <= size else registers.copy()
-                self._on_part(registers, slice(start, start + _BLOCK), part)
+            self._in_shares(registers, size)
         else:
             self._finish(registers)
+
+    def _in_shares(self, registers: Registers, size: int) -> None:
+        """Threads need larger blocks, or they would spend their time waiting for the GIL."""
+        block = 4 * _BLOCK
+        threads = min(size // (4 * block), _MOST_THREADS)
+        threads = threads and min(threads, thread_count(math.inf) or os.cpu_count() or 1)
+        if threads < 2:
+            return self._in_blocks(registers, range(0, size, _BLOCK))
+        ends = [size * i // threads for i in range(threads + 1)]
+        shares = [range(*share, block) for share in itertools.pairwise(ends)]
+        side_by_side([functools.partial(self._in_blocks, registers, x) for x in shares])
+
+    def _in_blocks(self, registers: Registers, starts: range) -> None:
+        part = registers.copy()
+        with np.errstate(all="ignore"):  # each thread has its own setting
+            for start in starts:  # all whole blocks use the same scratch memory
+                end = min(start + starts.step, starts.stop)
+                part = part if end - start == starts.step else registers.copy()
+                self._on_part(registers, slice(start, end), part)
 
     def _on_part(self, whole: Registers, index: slice | Array, part: Registers) -> Registers:
         for i in self._cut:

@@ -1,8 +1,10 @@
-"""How many threads onnxruntime gets."""
+"""How many threads onnxruntime gets, and threads for numpy."""
 
 from __future__ import annotations
 
 import os
+import threading
+from collections.abc import Callable, Sequence
 
 from gluonnx.base import ArgumentError
 from gluonnx.ir.dims import Dim, Size, evaluate
@@ -42,3 +44,28 @@ def _allowed() -> int:
         return int(outermost)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
     return allowed if allowed < (os.cpu_count() or 0) else 0
+
+
+def side_by_side(jobs: Sequence[Callable[[], None]]) -> None:
+    """Run the first here and each other on a new thread, and raise what any of them raises.
+
+    `ThreadPoolExecutor` would refuse a caller whose thread has outlived the main one.
+    """
+    errors: list[Exception] = []
+
+    def run(job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:
+            errors.append(error)
+
+    threads = [threading.Thread(target=run, args=[job]) for job in jobs[1:]]
+    for thread in threads:
+        thread.start()
+    try:
+        jobs[0]()
+    finally:
+        for thread in threads:
+            thread.join()
+    if errors:
+        raise errors[0]

@@ -156,3 +156,21 @@ def test_sgld_draws_what_random_normal_draws(dtype):
     mx.optimizer.SGLD(learning_rate=0.25).update(0, weight, weight * 0, None)
     mx.random.seed(4)
     assert_close(weight, mx.random.normal(0, 0.5, 5, dtype))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["adam", "lamb", "sgd"])
+def test_threads_that_share_an_update_give_the_result_of_one(name, monkeypatch):
+    monkeypatch.setattr(in_place, "_BLOCK", 4)
+    values = np.random.default_rng(0).normal(size=(2, 53, 7)).astype("float32")
+    values[1, -1, -1] = 1e30  # its square overflows
+    results = []
+    for threads in "13":
+        monkeypatch.setenv("GLUONNX_NUM_THREADS", threads)
+        update = mx.optimizer.get_updater(mx.optimizer.create(name, wd=0.1))
+        weight, grad = map(mx.nd.array, values)
+        for _ in range(2):
+            update(0, grad, weight)
+        results.append(weight.asnumpy())
+    assert (results[0] != values[0]).mean() > 0.9
+    np.testing.assert_array_equal(*results)
