@@ -66,7 +66,7 @@ class Engine:
             return json.loads(line)
         self.close()
         status, self._process = self._process.returncode, self._start()
-        return {"error": f"the process ended with status {status}"}
+        return {"error": f"the process crashed or hung, and ended with status {status}"}
 
     def close(self) -> None:
         self._process.communicate()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import functools
 import importlib
 import json
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 from sweeping.cases import Case, Input
 
+PATIENCE = 15  # seconds for a case, after which the process ends as hung
 SAMPLES = 1000  # of each result, to compare
 WARM_UP, LEAST_CALLS, SECONDS = 3, 3, 0.02  # the first calls may compile
 
@@ -122,11 +124,13 @@ def main() -> None:
         (operator, variant, inputs, attrs), backward = json.loads(line)
         inputs = tuple(Input(*as_tuples(x)) for x in inputs)
         case = Case(operator, variant, inputs, {k: as_tuples(x) for k, x in attrs.items()})
+        faulthandler.dump_traceback_later(PATIENCE, exit=True)
         try:
             reply = measure(mx, case, backward)
         except Exception as error:
             lines = str(error).strip().splitlines() or [repr(error)]
             reply = {"error": next((x for x in lines if "Error:" in x), lines[0])[:120]}
+        faulthandler.cancel_dump_traceback_later()
         print(json.dumps(reply), file=replies, flush=True)
 
 
