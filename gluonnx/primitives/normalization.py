@@ -175,20 +175,21 @@ def _neighbor_sum(x: Tensor, size: int) -> Tensor:
     return sum((reshape(each, x.shape) for each in others), reshape(first, x.shape))
 
 
-def _response(x: Tensor, size: int, alpha: float, bias: float) -> Tensor:
+def lrn_base(x: Tensor, size: int, alpha: float, bias: float) -> Tensor:
+    """What LRN divides by, before it is raised to `beta`."""
     return _neighbor_sum(x * x, size) * (alpha / size) + bias
 
 
 @primitive("LRN", same_type, types=SINGLE, widen=True)
 def _lrn(x: Array, *, size: int, alpha: float, beta: float, bias: float) -> Array:
-    return x * array_of(_response(constant(x), size, alpha, bias) ** -beta)
+    return x * array_of(lrn_base(constant(x), size, alpha, bias) ** -beta)
 
 
 @_lrn.vjp
 def _lrn_vjp(
     grad: Tensor, out: Tensor, x: Tensor, *, size: int, alpha: float, beta: float, bias: float
 ) -> Tensor:
-    response = _response(x, size, alpha, bias)
+    response = lrn_base(x, size, alpha, bias)
     shared = _neighbor_sum(grad * out / response, size)
     return grad * response**-beta - x * shared * (2 * alpha * beta / size)
 
@@ -196,5 +197,5 @@ def _lrn_vjp(
 def lrn(x: Tensor, size: int, alpha: float, beta: float, bias: float) -> Tensor:
     """ONNX's LRN, spelled out for the arguments that onnxruntime refuses."""
     if x.ndim != 4 or size % 2 == 0 or min(alpha, beta) <= 0:
-        return x * _response(x, size, alpha, bias) ** -beta
+        return x * lrn_base(x, size, alpha, bias) ** -beta
     return _lrn(x, size=size, alpha=float(alpha), beta=float(beta), bias=float(bias))

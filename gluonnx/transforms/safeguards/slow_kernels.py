@@ -9,7 +9,7 @@ from gluonnx import primitives as prim
 from gluonnx.ir.dims import Size, is_static, product, surely_less
 from gluonnx.ir.types import FLOAT32
 from gluonnx.primitives import Tensor
-from gluonnx.primitives.normalization import _response
+from gluonnx.primitives.normalization import lrn_base
 from gluonnx.primitives.program import Program
 from gluonnx.primitives.tensor import Primitive, Step
 from gluonnx.transforms.safeguards.table import Dataflow, name_of
@@ -39,7 +39,7 @@ def _lrn(
     lrn: Primitive, x: Tensor, *, size: int, alpha: float, beta: float, bias: float
 ) -> list[Tensor]:
     """`Pow` is as slow as `LRN` itself, so the power is an exponential."""
-    return [x * prim.exp(prim.log(_response(x, size, alpha, bias)) * -beta)]
+    return [x * prim.exp(prim.log(lrn_base(x, size, alpha, bias)) * -beta)]
 
 
 def _formula_for(step: Step) -> Rewrite | None:
