@@ -1,6 +1,7 @@
 """Imperative calls that go to onnxruntime give what numpy gives."""
 
 import multiprocessing
+import sys
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ import pytest
 import gluonnx as mx
 from gluonnx.execution import heavy
 from gluonnx.gluon import nn
-from tests.support import assert_close, rand
+from tests.support import assert_close, python, rand
 
 IMAGES = 4, 16, 24, 24
 
@@ -148,3 +149,18 @@ def test_a_forked_child_computes_too(opened):
     assert opened
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_close(np.array(pool.map_async(_row_sums, range(3)).get(60)), np.ones((3, 256)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_growing_inputs_leave_no_memory_behind():
+    program = """
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) >> 8
+
+peaks = []
+for rows in range(1000, 1200):
+    mx.nd.softmax(mx.nd.ones((rows, 1024)))
+    peaks.append(resident())
+assert max(peaks) - peaks[1] < 300, peaks
+"""
+    python(program, check=True)
