@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
@@ -39,9 +39,16 @@ def mapped(
             break
     modes = mode.np_shape, mode.np_array
     with ThreadPoolExecutor(max(threads, 1), initializer=_set_modes, initargs=modes) as pool:
-        ahead: deque[Future[Result]] = deque()
+
+        def started(item: Item) -> Callable[[], Result]:
+            try:
+                return pool.submit(function, item).result
+            except RuntimeError:  # a pool takes no work once the main thread has ended
+                return lambda: function(item)
+
+        ahead: deque[Callable[[], Result]] = deque()
         while True:
-            ahead.extend(pool.submit(function, x) for x in islice(items, 2 * threads - len(ahead)))
+            ahead.extend(map(started, islice(items, 2 * threads - len(ahead))))
             if not ahead:
                 return
-            yield ahead.popleft().result()
+            yield ahead.popleft()()

@@ -11,6 +11,7 @@ from gluonnx.gluon import data
 from gluonnx.gluon.data.vision import ImageRecordDataset
 from gluonnx.gluon.data.vision import transforms as T
 from gluonnx.pixels import threads
+from tests.support import python
 
 SMALL, LARGE = 12, 120
 
@@ -128,3 +129,19 @@ def test_resize_gives_the_operators_bytes(size, keep_ratio, interp):
     image = mx.nd.array(picture(40, 53), dtype="uint8")
     want = mx.nd.image.resize(image, size=size, keep_ratio=keep_ratio, interp=interp)
     np.testing.assert_equal(T.Resize(size, keep_ratio, interp)(image).asnumpy(), want.asnumpy())
+
+
+def test_a_thread_that_outlives_the_main_one_loads_photos():
+    photos([LARGE] * 6)
+    program = """
+        import threading
+
+        loader = mx.gluon.data.DataLoader(mx.gluon.data.vision.ImageRecordDataset("a.rec"), 6)
+
+        def read():
+            threading.main_thread().join()
+            print([labels.asnumpy().tolist() for _, labels in loader])
+
+        threading.Thread(target=read).start()
+    """
+    assert python(program, text=True).stdout == "[[0.0, 1.0, 2.0, 3.0, 4.0, 5.0]]\n"
