@@ -69,11 +69,11 @@ class Predictor:
             self._prepare(buffers)
 
     def _defers_tuning(self) -> bool:
-        if self._size < _LEAST_DEFERRED_BYTES or self._guards.is_dynamic:
+        is_large = self._size >= _LEAST_DEFERRED_BYTES
+        if not (is_large and self._backend.folds_weights) or self._guards.is_dynamic:
             return False
         work = work_of(self._program)
-        is_short = not isinstance(work, Dim) and work < _WORK_PER_TUNED_BYTE * self._size
-        return self._backend.folds_weights and is_short
+        return not isinstance(work, Dim) and work < _WORK_PER_TUNED_BYTE * self._size
 
     def __call__(self, buffers: Sequence[Buffer]) -> list[Buffer]:
         count, self._calls = self._count, self._calls + 1

@@ -179,7 +179,7 @@ def conv_transpose(
 
 def data_gradient(grad: Tensor, weight: Tensor, sizes: Shape, window: Window, group: int) -> Tensor:
     """The gradient of a convolution for its data, whose spatial axes have these `sizes`."""
-    pads = tuple(span - 1 - each for span, each in zip(window.spans * 2, window.pads))
+    pads = window.mirrored_pads
     # ConvTranspose is slow for these two kinds, and for the others mirroring is not worth its cost.
     mirror = window.taps == 1 or (group > 1 and weight.shape[1] == 1)
     if mirror and set(window.strides) == {1} and min(pads) >= 0:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,11 @@ class Window(NamedTuple):
             tuple(dilations) or ones,
         )
 
+    @classmethod
+    def among(cls, attrs: Mapping[str, Any]) -> Window:
+        """The window of a step that has other attributes too."""
+        return cls(*(attrs[name] for name in cls._fields))
+
     @property
     def rank(self) -> int:
         return len(self.kernel_shape)
@@ -57,6 +62,11 @@ class Window(NamedTuple):
     def margins(self) -> list[tuple[int, int]]:
         """The padding before and after each axis."""
         return list(zip(self.pads[: self.rank], self.pads[self.rank :]))
+
+    @property
+    def mirrored_pads(self) -> tuple[int, ...]:
+        """Those of the convolution with mirrored kernels that gives the data's gradient."""
+        return tuple(span - 1 - each for span, each in zip(self.spans * 2, self.pads))
 
     @property
     def is_pointwise(self) -> bool:

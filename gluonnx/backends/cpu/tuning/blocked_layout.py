@@ -19,17 +19,13 @@ from gluonnx.primitives.tensor import Step
 from gluonnx.primitives.windows import Window
 
 
-def _window(step: Step) -> Window:
-    return Window(*(step.attrs[name] for name in Window._fields))
-
-
 def _is_depthwise(step: Step, block_size: int, training: bool) -> bool:
     """With a weight that is constant for inference, a layer has faster forms."""
     if step.primitive.name != "Conv" or not is_image(step.inputs[0]):
         return False
-    weight = step.inputs[1]
+    weight, window = step.inputs[1], Window.among(step.attrs)
     varies = has_values(weight) and (training or weight.array is None)
-    return varies and depthwise.suits(weight, step.attrs["group"], _window(step), block_size)
+    return varies and depthwise.suits(weight, step.attrs["group"], window, block_size)
 
 
 def _moved(program: Program, layers: set[Step]) -> set[Step]:
@@ -65,9 +61,8 @@ def with_blocked_images(program: Program, block_size: int, training: bool) -> Pr
     def change(step: Step, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Tensor] | None:
         name = step.primitive.name
         if step in layers:
-            image, *others = [
-                depthwise.convolve(block(inputs[0]), *inputs[1:], window=_window(step))
-            ]
+            window = Window.among(attrs)
+            image, *others = [depthwise.convolve(block(inputs[0]), *inputs[1:], window=window)]
         elif step in moved and name in batch_norm.FORMS:
             form = batch_norm.FORMS[name]
             image, *others = form(batch_norm.BLOCKED, block(inputs[0]), *inputs[1:], **attrs)

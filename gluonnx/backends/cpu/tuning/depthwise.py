@@ -120,7 +120,7 @@ def _with_gaps(grad: Tensor, image: Tensor, window: Window) -> Tensor:
 
 def _data_gradient(grad: Tensor, kernels: Tensor, image: Tensor, window: Window) -> Tensor:
     """A convolution at stride 1 with mirrored kernels."""
-    pads = tuple(span - 1 - each for span, each in zip(window.spans * 2, window.pads))
+    pads = window.mirrored_pads
     taps = prim.reshape(kernels, (-1, window.taps, kernels.shape[4]))
     mirrored = prim.gather(taps, window.taps - 1 - prim.arange(window.taps), axis=1)
     return _convolved(

@@ -9,6 +9,7 @@ import copy
 from collections import Counter
 
 from gluonnx import primitives as prim
+from gluonnx.backends.cpu.tuning.folding import reader_counts
 from gluonnx.ir.dims import product, surely_less
 from gluonnx.ir.mode import switched
 from gluonnx.primitives import Tensor
@@ -39,8 +40,7 @@ def _terms(total: Tensor, reads: Counter[Key]) -> tuple[list[Step], list[Tensor]
 
 def with_lookup_gradients_on_numpy(program: Program) -> Program:
     """Only those that end the program. All lookups in one table are summed at once."""
-    reads = Counter(x.key for step in program.steps for x in step.inputs)
-    reads.update(x.key for x in program.outputs)
+    reads = reader_counts(program)
     for x in program.inputs:  # a saved tensor still names the step that made it
         del reads[x.key]
 

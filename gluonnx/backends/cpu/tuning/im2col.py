@@ -43,7 +43,7 @@ def _gradient(
     window: Window, grad: Tensor, out: Tensor, image: Tensor, weight: Tensor
 ) -> list[Any]:
     """Both come from the patches of `grad`, so the forward run need not keep its own."""
-    pads = tuple(span - 1 - each for span, each in zip(window.spans * 2, window.pads))
+    pads = window.mirrored_pads
     table = window_table(grid_of(grad), window._replace(pads=pads))[::-1].reshape(window.taps, -1)
     patches = prim.reshape(take(as_rows(grad), table.T), (table.shape[1], -1))
     kernels = as_rows(prim.transpose(weight, (2, 3, 0, 1)))

@@ -157,7 +157,7 @@ class _Rewriter:
                     self._in_blocks(x), weight, bias, self._methods[step], self._filters
                 )
             image = x if _is_first_layer(step, self._block_size) else self._in_blocks(x).image
-            window = Window(*(attrs[field] for field in Window._fields))
+            window = Window.among(attrs)
             filters = self._filters.reordered(weight)
             out = nchwc.convolve(image, filters, bias, window, attrs["group"])
         return Lines.of(out, self._block_size)
